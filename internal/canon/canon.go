@@ -1,0 +1,168 @@
+// Package canon writes RFC 8785 JSON and reads JSON strictly.
+package canon
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"reflect"
+	"strconv"
+	"unicode/utf8"
+
+	"github.com/gowebpki/jcs"
+)
+
+// MaxInt is the largest integer that every JSON reader keeps exactly.
+const MaxInt = 1<<53 - 1
+
+// MaxDepth is the deepest nesting that Marshal and Unmarshal take.
+const MaxDepth = 128
+
+var (
+	errBigInt  = errors.New("an integer is beyond ±(2^53−1), where JSON rounds; use a string")
+	errBadUTF8 = errors.New("a string is not valid UTF-8; use []byte")
+	errDeep    = errors.New("nested more than 128 deep")
+)
+
+// Digest returns "sha256:" and the hex SHA-256 of data.
+func Digest(data []byte) string { return FormatDigest(sha256.Sum256(data)) }
+
+// FormatDigest spells a SHA-256 sum as the contract does.
+func FormatDigest(sum [sha256.Size]byte) string {
+	var b [7 + 2*sha256.Size]byte
+	copy(b[:], "sha256:")
+	hex.Encode(b[7:], sum[:])
+	return string(b[:])
+}
+
+// Marshal returns the RFC 8785 form of v. It refuses what that form would
+// change silently, since two values would then share one digest.
+func Marshal(v any) ([]byte, error) {
+	data, err := json.Marshal(v)
+	if err != nil {
+		return nil, err
+	}
+	// encoding/json writes this escape for each invalid byte.
+	if !utf8.Valid(data) || bytes.Contains(data, []byte(`\ufffd`)) && !validStrings(reflect.ValueOf(v), 0) {
+		return nil, errBadUTF8
+	}
+	if err := checkTokens(data); err != nil {
+		return nil, err
+	}
+	return jcs.Transform(data)
+}
+
+// Unmarshal decodes data into v, and requires that v holds all of it exactly:
+// an unknown, repeated, missing or wrong-case member is an error.
+func Unmarshal(data []byte, v any) error {
+	if !utf8.Valid(data) {
+		return errBadUTF8
+	}
+	if err := checkTokens(data); err != nil {
+		return err
+	}
+	if err := json.Unmarshal(data, v); err != nil {
+		return errors.New("not JSON of the expected shape")
+	}
+	got, err := jcs.Transform(data)
+	if err != nil {
+		return errors.New("a member is repeated, or a string is malformed")
+	}
+	want, err := Marshal(v)
+	if err != nil {
+		return err
+	}
+	if !bytes.Equal(got, want) {
+		return errors.New("a member is unknown, missing or in the wrong case")
+	}
+	return nil
+}
+
+// checkTokens refuses deep nesting and integers that a float64 would round.
+func checkTokens(data []byte) error {
+	depth := 0
+	for i := 0; i < len(data); i++ {
+		switch c := data[i]; {
+		case c == '"':
+			for i++; i < len(data) && data[i] != '"'; i++ {
+				if data[i] == '\\' {
+					i++
+				}
+			}
+		case c == '{' || c == '[':
+			if depth++; depth > MaxDepth {
+				return errDeep
+			}
+		case c == '}' || c == ']':
+			depth--
+		case isDigit(c):
+			start, integer := i, true
+			for ; i < len(data) && (isDigit(data[i]) || bytes.IndexByte([]byte(".eE+-"), data[i]) >= 0); i++ {
+				integer = integer && isDigit(data[i])
+			}
+			if integer && i-start > 15 {
+				if n, err := strconv.ParseUint(string(data[start:i]), 10, 64); err != nil || n > MaxInt {
+					return errBigInt
+				}
+			}
+			i--
+		}
+	}
+	return nil
+}
+
+func isDigit(c byte) bool { return '0' <= c && c <= '9' }
+
+func validStrings(v reflect.Value, depth int) bool {
+	if depth > 4*MaxDepth {
+		return false
+	}
+	switch v.Kind() {
+	case reflect.String:
+		return utf8.ValidString(v.String())
+	case reflect.Pointer, reflect.Interface:
+		return v.IsNil() || validStrings(v.Elem(), depth+1)
+	case reflect.Struct:
+		for f, field := range v.Fields() {
+			if (f.IsExported() || f.Anonymous) && f.Tag.Get("json") != "-" && !validStrings(field, depth+1) {
+				return false
+			}
+		}
+	case reflect.Slice, reflect.Array:
+		for i := range v.Len() {
+			if !validStrings(v.Index(i), depth+1) {
+				return false
+			}
+		}
+	case reflect.Map:
+		for key, value := range v.Seq2() {
+			if !validStrings(key, depth+1) || !validStrings(value, depth+1) {
+				return false
+			}
+		}
+	default:
+	}
+	return true
+}
+
+// AppendString appends the canonical form of s, which must be valid UTF-8.
+func AppendString(b []byte, s string) []byte {
+	b = append(b, '"')
+	start := 0
+	for i := range len(s) {
+		c := s[i]
+		if c >= 0x20 && c != '"' && c != '\\' {
+			continue
+		}
+		b = append(b, s[start:i]...)
+		start = i + 1
+		if j := bytes.IndexByte([]byte("\"\\\b\t\n\f\r"), c); j >= 0 {
+			b = append(b, '\\', `"\btnfr`[j])
+		} else {
+			b = hex.AppendEncode(append(b, `\u00`...), []byte{c})
+		}
+	}
+	return append(append(b, s[start:]...), '"')
+}

@@ -1,0 +1,50 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Any error that is none of these and no [*Damage] means the store is unavailable.
+var (
+	ErrNoLedger    = errors.New("no ledger")
+	ErrBusy        = errors.New("held by another caller")
+	ErrChanged     = errors.New("changed since it was read")
+	ErrLockTimeout = errors.New("timed out waiting for a lock")
+	// ErrStaleLock is from Lock, when the holder is proven dead.
+	ErrStaleLock = errors.New("a crashed process left the lock")
+	ErrReadOnly  = errors.New("the ledger is open read-only")
+	ErrClosed    = errors.New("the ledger is closed")
+)
+
+// Damage is stored data that fails a check.
+type Damage struct {
+	Reason string // a reason code of the contract's verify command
+	Writer string // empty if no segment is concerned
+	Seq    int64
+	Detail string
+}
+
+func (d *Damage) Error() string {
+	s := d.Reason
+	if d.Writer != "" {
+		s += fmt.Sprintf(" at writer %s, seq %d", d.Writer, d.Seq)
+	}
+	if d.Detail != "" {
+		s += ": " + d.Detail
+	}
+	return s
+}
+
+// Damaged returns a [Damage] that has no position yet.
+func Damaged(reason, format string, args ...any) *Damage {
+	return &Damage{Reason: reason, Detail: fmt.Sprintf(format, args...)}
+}
+
+// At places err in a segment if it is a [Damage], and otherwise returns it.
+func At(err error, writer string, seq int64) error {
+	if d, ok := errors.AsType[*Damage](err); ok {
+		return &Damage{Reason: d.Reason, Writer: writer, Seq: seq, Detail: d.Detail}
+	}
+	return err
+}
