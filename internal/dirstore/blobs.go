@@ -1,0 +1,77 @@
+package dirstore
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"strconv"
+	"strings"
+
+	"github.com/effect-ledger/effect/internal/canon"
+	"github.com/effect-ledger/effect/internal/store"
+	"github.com/effect-ledger/effect/internal/vfs"
+)
+
+// blobPath hashes effect IDs, which stay out of directory listings.
+func (s *dirStore) blobPath(class store.Class, name string) string {
+	switch class {
+	case store.Checkpoints:
+		name += ".json"
+	case store.Cosignatures:
+		name += ".sig"
+	case store.Results, store.Expectations:
+		name = strings.TrimPrefix(canon.Digest([]byte(name)), "sha256:")
+	}
+	return s.path(string(class), name)
+}
+
+func (s *dirStore) Get(_ context.Context, class store.Class, name string) ([]byte, error) {
+	data, err := vfs.ReadFile(s.fs, s.blobPath(class, name), class.Limit())
+	if errors.Is(err, vfs.ErrTooLarge) {
+		return nil, store.Damaged(strings.TrimSuffix(string(class), "s")+"-malformed", "%v", err)
+	}
+	return data, err
+}
+
+func (s *dirStore) Put(_ context.Context, class store.Class, name string, data []byte) error {
+	if s.opts.ReadOnly {
+		return store.ErrReadOnly
+	}
+	return vfs.WriteAtomic(s.fs, s.blobPath(class, name), data)
+}
+
+func (s *dirStore) syncBlob(class store.Class, name string) error {
+	if found, err := vfs.Exists(s.fs, s.blobPath(class, name)); !found {
+		return err
+	}
+	return s.fs.SyncDir(s.path(string(class)))
+}
+
+func (s *dirStore) Delete(_ context.Context, class store.Class, names ...string) error {
+	if s.opts.ReadOnly {
+		return store.ErrReadOnly
+	}
+	for _, name := range names {
+		path := s.blobPath(class, name)
+		if err := errors.Join(vfs.Remove(s.fs, path), vfs.Remove(s.fs, path+vfs.TempSuffix)); err != nil {
+			return err
+		}
+	}
+	return s.fs.SyncDir(s.path(string(class)))
+}
+
+func (s *dirStore) LastCheckpoint(context.Context) (int64, error) {
+	last := int64(-1)
+	for name, err := range s.fs.List(s.path(string(store.Checkpoints))) {
+		if errors.Is(err, fs.ErrNotExist) {
+			break
+		} else if err != nil {
+			return -1, err
+		}
+		number, ok := strings.CutSuffix(name, ".json")
+		if n, err := strconv.ParseInt(number, 10, 64); ok && err == nil && number == strconv.FormatInt(n, 10) {
+			last = max(last, n)
+		}
+	}
+	return last, nil
+}

@@ -1,0 +1,251 @@
+package dirstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/effect-ledger/effect/internal/store"
+)
+
+const (
+	maxBatch = 256
+	// maxBatchBytes is the most that is ever unsynced, and so the most that a
+	// repair may cut.
+	maxBatchBytes = 1 << 20
+)
+
+// A request is one effect's part of a batch.
+type request struct {
+	key effectKey
+	store.Commit
+	// cache and cached say how many of the effect's lines were in which cache, so
+	// that the batch need not look them up again.
+	cache  *cache
+	cached int
+
+	lines []store.Line
+	err   error
+}
+
+var errNotCommitted = errors.New("the commit was interrupted")
+
+func (s *dirStore) poisonOn(err error) error {
+	if err != nil && s.poison == nil {
+		s.poison = fmt.Errorf("a write failed, so this writer has stopped; reopen the ledger: %w", err)
+	}
+	return err
+}
+
+func (s *dirStore) commitBatch(batch []*request) {
+	err := s.locked(func() error {
+		if s.poison != nil {
+			return s.poison
+		}
+		if err := cmp.Or(s.refresh(false), s.damage()); err != nil {
+			return err
+		}
+		if s.own.torn {
+			return fmt.Errorf("another program is writing %s", s.segmentPath(s.own.writer))
+		}
+		var drafts []store.Draft
+		var accepted []*request
+		for _, r := range batch {
+			if err := s.unchanged(r); err != nil {
+				r.err = err
+				continue
+			}
+			drafts, accepted = append(drafts, r.Drafts...), append(accepted, r)
+		}
+		if len(drafts) == 0 {
+			return nil
+		}
+		lines, err := s.opts.Codec.Seal(s.view.keyring, store.Head{Writer: s.own.writer, Count: s.own.count, Hash: s.own.hash}, drafts)
+		if err != nil {
+			return err
+		}
+		if err := s.appendLines(lines); err != nil {
+			return err
+		}
+		for _, r := range accepted {
+			r.lines, r.err, lines = lines[:len(r.Drafts)], nil, lines[len(r.Drafts):]
+		}
+		return nil
+	})
+	for _, r := range batch {
+		if err != nil && errors.Is(r.err, errNotCommitted) {
+			r.err = err
+		}
+	}
+}
+
+func (s *dirStore) unchanged(r *request) error {
+	if r.cache != s.cache {
+		found, err := s.cache.find(r.key)
+		if err != nil {
+			return err
+		}
+		r.cached = len(found)
+	}
+	var buf [4]entry
+	if r.cached+len(s.tail.find(r.key, buf[:0])) != r.Seen {
+		return store.ErrChanged
+	}
+	return nil
+}
+
+func (s *dirStore) appendLines(lines []store.Line) error {
+	seg := s.own
+	buf, offset := s.writeBuffer[:0], seg.size
+	for i, line := range lines {
+		buf = append(append(buf, line.Raw...), '\n')
+		if i+1 < len(lines) && len(buf)+len(lines[i+1].Raw) < maxBatchBytes {
+			continue
+		}
+		_, err := seg.file.WriteAt(buf, offset)
+		if err == nil {
+			err = seg.file.Sync()
+		}
+		if err != nil {
+			// Best taken back, so that an effect that never ran is not left in doubt.
+			_ = seg.file.Truncate(seg.size)
+			_ = s.poisonOn(err)
+			return s.poison
+		}
+		buf, offset = buf[:0], offset+int64(len(buf))
+	}
+	s.writeBuffer = buf
+	s.mu.Lock()
+	for _, line := range lines {
+		if s.extend(seg, line.Meta, len(line.Raw)); store.RoleOf(line.Phase) != store.RoleOther {
+			s.claims.setUnmade(line.Seq, true)
+		}
+	}
+	s.mu.Unlock()
+	seg.floor = seg.count
+	_ = writeHead(s.headFile, head{open: true, synced: seg.count}) // a lower bound either way
+	return nil
+}
+
+// A flight is the kernel lock at the hash of an effect's ID.
+type flight struct {
+	s        *dirStore
+	key      effectKey
+	lock     int64
+	cache    *cache
+	cached   int
+	claimErr error
+	lostRace bool
+}
+
+func (f *flight) Lost() <-chan struct{} { return nil }
+func (f *flight) Err() error            { return f.claimErr }
+func (f *flight) Release()              { f.s.kernel.unlock(f.lock) }
+
+func (f *flight) Append(_ context.Context, c store.Commit) ([]store.Line, error) {
+	s := f.s
+	r := &request{key: f.key, Commit: c, cache: f.cache, cached: f.cached, err: errNotCommitted}
+	if s.commits.Do(r); errors.Is(r.err, errCacheCorrupt) {
+		if r.err = s.rebuild(false); r.err == nil {
+			r.cache, r.cached, r.err = nil, 0, errNotCommitted
+			s.commits.Do(r)
+		}
+	}
+	if r.err != nil {
+		return nil, r.err
+	}
+	// Each caller makes its own claims, beside the next batch's sync. One that
+	// fails is made later from the segment, but an intent is not dispatched
+	// without it, since it is what shuts out the reference.
+	for _, line := range r.lines {
+		role := store.RoleOf(line.Phase)
+		if role == store.RoleOther {
+			continue
+		}
+		won, err := s.claim(line.Meta)
+		if s.claims.setUnmade(line.Seq, err != nil); role == store.RoleIntent {
+			f.claimErr, f.lostRace = err, !won && err == nil
+		}
+	}
+	s.considerFlush()
+	return r.lines, nil
+}
+
+func (s *dirStore) Acquire(_ context.Context, effect string, intent *store.Draft) (store.Grant, error) {
+	f := &flight{s: s, key: keyOf(effect), lock: lockByte(effect)}
+	grant := store.Grant{History: store.History{Effect: effect}}
+	known := false
+	err := s.reading(func() error {
+		found, err := s.cache.find(f.key)
+		f.cache, f.cached, grant.History.Keyring = s.cache, len(found), s.view.keyring
+		found = s.tail.find(f.key, found)
+		if known = len(found) > 0; intent == nil || err != nil {
+			return err
+		}
+		// An outcome never changes, so it needs neither the lock nor a fresh view.
+		if outcome, ok := onlyOutcome(found); ok {
+			line, err := s.read(outcome)
+			grant.History.Lines = []store.Line{line}
+			return err
+		}
+		return nil
+	})
+	if err != nil || grant.History.Lines != nil {
+		return grant, err
+	}
+	if ok, err := s.kernel.tryLock(f.lock); !ok {
+		return grant, cmp.Or(err, store.ErrBusy)
+	}
+	if err := s.enter(f, &grant, intent, known); err != nil {
+		f.Release()
+		return store.Grant{}, err
+	}
+	grant.Flight = f
+	return grant, nil
+}
+
+func onlyOutcome(found []entry) (outcome entry, ok bool) {
+	outcomes := 0
+	for _, e := range found {
+		if isOutcome(e) {
+			outcome = e
+			outcomes++
+		}
+	}
+	return outcome, outcomes == 1
+}
+
+// enter fills in the grant of a flight that is held.
+func (s *dirStore) enter(f *flight, grant *store.Grant, intent *store.Draft, known bool) (err error) {
+	offer := func() error {
+		lines, err := f.Append(context.Background(), store.Commit{Drafts: []store.Draft{*intent}})
+		if grant.Won = err == nil && !f.lostRace; grant.Won {
+			grant.History.Lines = lines
+		} else if errors.Is(err, store.ErrChanged) {
+			return nil
+		}
+		return err
+	}
+	effect := grant.History.Effect
+	if intent != nil && !known {
+		claim, err := s.readClaim(s.claims.path(store.RoleIntent, effect))
+		if err == nil && claim == nil {
+			err = offer()
+		}
+		if err != nil || grant.Won {
+			return err
+		}
+	}
+	if grant.History, err = s.History(context.Background(), effect); err != nil {
+		return err
+	}
+	if len(grant.History.Lines) == 0 {
+		if intent != nil {
+			return store.ErrBusy // it cannot be both; the caller tries again
+		}
+		return nil
+	}
+	// The last holder may have died before its result's name was durable.
+	return s.syncBlob(store.Results, effect)
+}
