@@ -1,0 +1,237 @@
+package effect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/effect-ledger/effect/internal/dirstore"
+	"github.com/effect-ledger/effect/internal/store"
+	"github.com/effect-ledger/effect/internal/vfs"
+)
+
+// Config is how a ledger is opened. Only Scope.Project is required.
+type Config struct {
+	Scope Scope
+	// Key signs the records. Nil opens the ledger read-only.
+	Key KeyProvider
+	// Create starts a ledger where there is none. Without it that is
+	// [ErrUnavailable], so that a missing volume is not taken for an empty ledger.
+	Create bool
+	// Verifiers has at most one verifier for each kind.
+	Verifiers []EffectVerifier
+
+	// Writer names this process's segment: up to 64 of a-z 0-9 -. Open waits up
+	// to 30 seconds for it. The default is the first free one of w0, w1, ….
+	Writer string
+	// TrustedKeyIDs, if set, must include the keyring's first key.
+	TrustedKeyIDs []string
+	// ManualLockRecovery leaves a crashed writer's lock to [Ledger.RecoverLock],
+	// even when the kernel proves its owner dead.
+	ManualLockRecovery bool
+
+	// Sink keeps checkpoints away from the ledger, which is what exposes a
+	// deleted segment or a rollback. Open refuses a ledger that is behind it.
+	Sink CheckpointSink
+	// CheckpointEvery is how often a writer with a Sink takes a checkpoint, which
+	// it also does at Close. Zero is five minutes, and negative is never.
+	CheckpointEvery time.Duration
+	// Cosigner adds a second signature beside each checkpoint.
+	Cosigner Cosigner
+
+	// Clock replaces [time.Now] for the times in records.
+	Clock func() time.Time
+	// Logger is told of failures in the background. The default is [slog.Default].
+	Logger *slog.Logger
+	// Observer is told of each operation on an effect.
+	Observer Observer
+}
+
+// An Observer traces and measures a ledger. See adapters/otel.
+type Observer interface {
+	// Observe is called as op starts: do, reconcile, intent, record, fail or
+	// resolve. It returns the context to go on with, links to add to the
+	// records, and a function that gets the result.
+	Observe(ctx context.Context, op string, id ID, kind string) (context.Context, Links, func(Receipt, error))
+}
+
+// A Ledger runs effects and records them. It is safe for concurrent use, and
+// several processes may have one ledger open.
+type Ledger struct {
+	cfg       Config
+	store     store.Store
+	keys      keys
+	verifiers map[string]registered
+	flights   flightTable
+	finished  finishedCache
+
+	stopCheckpoints func()
+
+	mu      sync.Mutex
+	closing bool
+	active  sync.WaitGroup
+	close   func() error
+}
+
+// Open opens the ledger in dir/effects/<subsystem>, on a local disk. It repairs
+// what a crash left behind, but settles no effect: see [Ledger.Recover].
+func Open(dir string, cfg Config) (*Ledger, error) {
+	root, err := filepath.Abs(dir)
+	if dir == "" || err != nil {
+		return nil, invalid("invalid-root", "dir must name the directory that holds the ledger")
+	}
+	if file, ok := cfg.Key.(keyFile); ok && cfg.Create && file.inside(root) {
+		return nil, invalid("invalid-key", "the key file %s is inside %s, so a copy of the ledger would include it; keep it elsewhere", file, root)
+	}
+	return OpenStore(context.Background(), dirstore.Opener(vfs.OS, root), cfg)
+}
+
+// OpenStore is for this module's own adapters, such as adapters/postgres.
+func OpenStore(ctx context.Context, open store.Opener, cfg Config) (*Ledger, error) {
+	l, err := newLedger(cfg)
+	if err == nil {
+		err = l.attach(ctx, open)
+	}
+	if err != nil {
+		return nil, classify("", err)
+	}
+	return l, nil
+}
+
+func newLedger(cfg Config) (*Ledger, error) {
+	cfg.Scope, cfg.Logger = cfg.Scope.withDefaults(), cmp.Or(cfg.Logger, slog.Default())
+	if cfg.Clock == nil {
+		cfg.Clock = time.Now
+	}
+	if err := cmp.Or(cfg.Scope.check(), scanValue("Scope", cfg.Scope.Tenant+" "+cfg.Scope.Project)); err != nil {
+		return nil, err
+	}
+	switch {
+	case cfg.Writer != "" && !isWriterID(cfg.Writer):
+		return nil, invalid("invalid-writer", "Config.Writer must be 1 to 64 characters of a-z 0-9 - and not start with -")
+	case cfg.Create && cfg.Key == nil:
+		return nil, invalid("invalid-key", "Config.Create needs Config.Key")
+	case slices.ContainsFunc(cfg.TrustedKeyIDs, func(id string) bool { return !isDigest(id) }):
+		return nil, invalid("invalid-key", "each of Config.TrustedKeyIDs "+digestRule)
+	}
+	l := &Ledger{
+		cfg: cfg, verifiers: map[string]registered{}, stopCheckpoints: func() {},
+		keys: keys{scope: cfg.Scope, trusted: slices.Clone(cfg.TrustedKeyIDs), provider: cfg.Key},
+	}
+	l.close = sync.OnceValue(l.shutDown)
+	for _, v := range append([]EffectVerifier{l.lockVerifier()}, cfg.Verifiers...) {
+		r, err := register(v)
+		if err != nil {
+			return nil, err
+		}
+		if _, taken := l.verifiers[r.info.Kind]; taken {
+			return nil, invalid("invalid-verifier", "Config.Verifiers has a second verifier for kind %s", r.info.Kind)
+		}
+		l.verifiers[r.info.Kind] = r
+	}
+	return l, nil
+}
+
+func (l *Ledger) attach(ctx context.Context, open store.Opener) (err error) {
+	s, writable := l.cfg.Scope, l.cfg.Key != nil
+	opts := store.Options{
+		Scope:  store.Scope{Tenant: s.Tenant, Project: s.Project, Subsystem: s.Subsystem},
+		Writer: l.cfg.Writer, ReadOnly: !writable, ManualLockRecovery: l.cfg.ManualLockRecovery, Codec: codec{l},
+		Accept: func(keyring []byte) (err error) {
+			if _, err = l.keys.keyring(keyring); err == nil && writable {
+				_, _, err = l.keys.signing(keyring, l.now())
+			}
+			return err
+		},
+	}
+	if l.cfg.Create {
+		opts.Create = func() ([]byte, error) {
+			if err := l.checkSinkIsEmpty(ctx); err != nil {
+				return nil, err
+			}
+			return l.keys.firstKeyring(ctx, l.now())
+		}
+	}
+	if l.store, err = open(ctx, opts); errors.Is(err, store.ErrNoLedger) {
+		return cmp.Or(l.checkSinkIsEmpty(ctx), err)
+	} else if err != nil || !writable {
+		// A damaged ledger opens read-only, so that Verify can list its failures.
+		return err
+	}
+	if err = l.checkNotBehind(ctx); err == nil {
+		err = l.recoverOwnLocks(ctx)
+	}
+	if err != nil {
+		_ = l.store.Close() // the first error says more
+		return err
+	}
+	l.startCheckpoints()
+	return nil
+}
+
+// Close waits for effects in flight, takes a last checkpoint if there is a
+// sink, and releases the ledger. Called from inside fn, it would wait for ever.
+func (l *Ledger) Close() error { return l.close() }
+
+func (l *Ledger) shutDown() error {
+	l.stopCheckpoints()
+	l.mu.Lock()
+	l.closing = true
+	l.mu.Unlock()
+	l.active.Wait()
+	return classify("", cmp.Or(l.lastCheckpoint(), l.store.Close()))
+}
+
+// enter admits an operation, which then calls l.active.Done. An effect that
+// Close is waiting for may still start the ones nested in it.
+func (l *Ledger) enter(ctx context.Context) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closing && !l.running(ctx, "") {
+		return store.ErrClosed
+	}
+	l.active.Add(1)
+	return nil
+}
+
+// Scope returns the ledger's scope, with its defaults filled in.
+func (l *Ledger) Scope() Scope { return l.cfg.Scope }
+
+// ID derives the ID that spec has in this ledger.
+func (l *Ledger) ID(spec Spec) (ID, error) { return l.cfg.Scope.ID(spec) }
+
+func (l *Ledger) now() time.Time { return l.cfg.Clock().UTC().Truncate(time.Millisecond) }
+
+// A Status is where an effect stands, in the contract's words.
+type Status string
+
+// An effect is open while its status is intent or reconciled.
+const (
+	StatusNone       Status = "none"
+	StatusIntent     Status = "intent"
+	StatusReconciled Status = "reconciled"
+	StatusCompleted  Status = "completed"
+	StatusFailed     Status = "failed"
+	StatusTombstoned Status = "tombstoned"
+)
+
+// A Receipt is what the ledger holds about an effect. It comes with every
+// error too, once the ID is known.
+type Receipt struct {
+	ID ID
+	// Replayed reports that fn did not run in this call.
+	Replayed bool
+	// Verified reports that a verifier saw the effect at the target.
+	Verified bool
+	Status   Status
+	// RecordHash names the record that decides Status.
+	RecordHash string
+	// Verification is the one that completed the effect, or else the latest
+	// since the last dispatch. From Reconcile it is that call's own.
+	Verification Verification
+}

@@ -1,0 +1,376 @@
+package effect
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/base32"
+	"encoding/json"
+	"fmt"
+	"math"
+	"math/big"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/effect-ledger/effect/internal/canon"
+	"github.com/effect-ledger/effect/internal/dispatch"
+)
+
+// An ID names one effect. It is derived from the scope, kind, target and
+// context, and from nothing else:
+//
+//	"eff1_" + base32(SHA-256(JCS({v: 1, scope, kind, target, context})))
+//
+// The kind decision.review.continuation instead has "sha256:" and the hex
+// SHA-256 of its canonical context.
+type ID string
+
+const (
+	derivationEffect = "aiwg.effect/v1"
+	derivationReview = "d13.review/v1"
+	kindReview       = "decision.review.continuation"
+)
+
+var idEncoding = base32.NewEncoding("abcdefghijklmnopqrstuvwxyz234567").WithPadding(base32.NoPadding)
+
+// ParseID checks that s is exactly an effect ID. It normalizes nothing.
+func ParseID(s string) (ID, error) {
+	rest, ok := strings.CutPrefix(s, "eff1_")
+	if ok && len(rest) == 52 && base32Chars.all(rest) && (rest[51] == 'a' || rest[51] == 'q') || isDigest(s) {
+		return ID(s), nil
+	}
+	return "", invalid("malformed-effect-id", "an effect ID is eff1_ and 52 lowercase base32 characters, or sha256: and 64 lowercase hex digits")
+}
+
+// Derivation returns the name of the rule that made id.
+func (id ID) Derivation() string {
+	if strings.HasPrefix(string(id), "sha256:") {
+		return derivationReview
+	}
+	return derivationEffect
+}
+
+// Current returns the ID of the effect whose fn is running under ctx.
+func Current(ctx context.Context) (ID, bool) {
+	if d := dispatch.From(ctx); d != nil && !d.Ended.Load() {
+		return ID(d.ID), true
+	}
+	return "", false
+}
+
+// A Scope names a ledger, and is part of every ID in it. It comes from the
+// host's configuration, never from a model.
+type Scope struct {
+	Tenant    string `json:"tenant"`    // default "local"
+	Project   string `json:"project"`   // required
+	Subsystem string `json:"subsystem"` // review, job, custom, or the default, delivery
+}
+
+// ID derives the ID that spec has in this scope. It needs no payload.
+func (s Scope) ID(spec Spec) (ID, error) {
+	s = s.withDefaults()
+	if err := s.check(); err != nil {
+		return "", err
+	}
+	st, err := s.identify(spec)
+	if err != nil {
+		return "", err
+	}
+	return st.ID, nil
+}
+
+func (s Scope) withDefaults() Scope {
+	return Scope{cmp.Or(s.Tenant, "local"), s.Project, cmp.Or(s.Subsystem, "delivery")}
+}
+
+const identifierRule = "must be 1 to 256 characters of A-Z a-z 0-9 . _ : / @ - and start with a letter or digit"
+
+func (s Scope) check() error {
+	switch {
+	case !isIdentifier(s.Tenant):
+		return invalid("invalid-scope", "Scope.Tenant "+identifierRule)
+	case !isIdentifier(s.Project):
+		return invalid("invalid-scope", "Scope.Project "+identifierRule)
+	case !slices.Contains([]string{"review", "job", "delivery", "custom"}, s.Subsystem):
+		return invalid("invalid-scope", "Scope.Subsystem must be review, job, delivery or custom")
+	}
+	return nil
+}
+
+func (s Scope) appendJSON(b []byte) []byte {
+	b = canon.AppendString(append(b, `{"project":`...), s.Project)
+	b = canon.AppendString(append(b, `,"subsystem":`...), s.Subsystem)
+	b = canon.AppendString(append(b, `,"tenant":`...), s.Tenant)
+	return append(b, '}')
+}
+
+// A Spec describes one effect. Kind, Target and Context are its identity.
+type Spec struct {
+	// Kind picks the verifier: a core kind such as tracker.comment, or
+	// x.<vendor>.<name>.
+	Kind string
+	// Target is <scheme>:<ref>, such as github:acme/shop#12 or x-acme:orders/7.
+	Target string
+	// Context says why the effect happens, so that a retry has the same ID and
+	// another occasion does not: at most 16 strings, integers and booleans.
+	// It is recorded as it is, so it holds references and no secrets.
+	Context map[string]any
+	// Payload is what the effect sends. Only its digest is kept, and the same ID
+	// with another payload is a conflict. It may be empty, but not nil.
+	Payload []byte
+	// PayloadDigest, "sha256:" and 64 hex digits, stands in for Payload.
+	PayloadDigest string
+	// Expect is what the verifier must find. It is kept for later reconciles.
+	Expect Expect
+	// Links tie the records to traces and to the decision that allowed them.
+	Links Links
+}
+
+// Expect pins what a verifier must find. Each verifier documents what it reads.
+type Expect struct {
+	Digest string `json:"digest,omitempty"` // "sha256:" and 64 hex digits
+	Object string `json:"object,omitempty"` // such as a git object ID
+	Signed bool   `json:"signed,omitempty"`
+}
+
+func (e Expect) check() error {
+	switch {
+	case e.Digest != "" && !isDigest(e.Digest):
+		return invalid("invalid-expectation", "Expect.Digest "+digestRule)
+	case !utf8.ValidString(e.Object) || len(e.Object) > 256:
+		return invalid("invalid-expectation", "Expect.Object must be valid UTF-8 of at most 256 bytes")
+	}
+	return scanValue("Expect.Object", e.Object)
+}
+
+// Links correlate records with other systems. They are never evidence.
+type Links struct {
+	OperatorDecisionEventID    string `json:"operatorDecisionEventId,omitempty"`    // a sha256: digest
+	OperatorDecisionRecordHash string `json:"operatorDecisionRecordHash,omitempty"` // a sha256: digest
+	SpanID                     string `json:"spanId,omitempty"`                     // 16 hex digits
+	ToolCallID                 string `json:"toolCallId,omitempty"`
+	TraceID                    string `json:"traceId,omitempty"` // 32 hex digits
+}
+
+var linkNames = [...]string{"operatorDecisionEventId", "operatorDecisionRecordHash", "spanId", "toolCallId", "traceId"}
+
+func (l *Links) fields() [len(linkNames)]*string {
+	return [...]*string{&l.OperatorDecisionEventID, &l.OperatorDecisionRecordHash, &l.SpanID, &l.ToolCallID, &l.TraceID}
+}
+
+// or fills l's empty members from other.
+func (l Links) or(other Links) Links {
+	from := other.fields()
+	for i, field := range l.fields() {
+		*field = cmp.Or(*field, *from[i])
+	}
+	return l
+}
+
+const digestRule = "must be sha256: and 64 lowercase hex digits"
+
+func (l Links) check() error {
+	switch {
+	case l.OperatorDecisionEventID != "" && !isDigest(l.OperatorDecisionEventID):
+		return invalid("invalid-links", "Links.OperatorDecisionEventID "+digestRule)
+	case l.OperatorDecisionRecordHash != "" && !isDigest(l.OperatorDecisionRecordHash):
+		return invalid("invalid-links", "Links.OperatorDecisionRecordHash "+digestRule)
+	case l.TraceID != "" && !isHex(l.TraceID, 32):
+		return invalid("invalid-links", "Links.TraceID must be 32 lowercase hex digits")
+	case l.SpanID != "" && !isHex(l.SpanID, 16):
+		return invalid("invalid-links", "Links.SpanID must be 16 lowercase hex digits")
+	case l.ToolCallID != "" && !isIdentifier(l.ToolCallID):
+		return invalid("invalid-links", "Links.ToolCallID "+identifierRule)
+	}
+	return nil
+}
+
+// CanonicalJSON returns the RFC 8785 form of v, for use as a Payload: equal
+// values give equal bytes whatever their key order. Invalid UTF-8 and integers
+// beyond ±(2^53−1) are [ErrInvalid], since JSON would change them silently.
+func CanonicalJSON(v any) ([]byte, error) {
+	data, err := canon.Marshal(v)
+	if err != nil {
+		return nil, invalid("invalid-payload", "cannot encode %T as canonical JSON: %v", v, err)
+	}
+	return data, nil
+}
+
+func (spec Spec) digest() (string, error) {
+	switch {
+	case spec.PayloadDigest == "" && spec.Payload == nil:
+		return "", invalid("invalid-payload", "set Spec.Payload to what the effect sends ([]byte{} if nothing), or set Spec.PayloadDigest")
+	case spec.PayloadDigest == "":
+		return canon.Digest(spec.Payload), nil
+	case !isDigest(spec.PayloadDigest):
+		return "", invalid("invalid-payload", "Spec.PayloadDigest "+digestRule)
+	case spec.Payload != nil && canon.Digest(spec.Payload) != spec.PayloadDigest:
+		return "", invalid("invalid-payload", "Spec.PayloadDigest is not the digest of Spec.Payload; set only one")
+	}
+	return spec.PayloadDigest, nil
+}
+
+// identify checks spec's identity and returns a statement that holds only that.
+func (s Scope) identify(spec Spec) (*statement, error) {
+	st := &statement{Record: Record{Scope: s, Kind: spec.Kind, Target: spec.Target}}
+	if err := checkKind(spec.Kind); err != nil {
+		return nil, err
+	}
+	if err := checkTarget(spec.Target); err != nil {
+		return nil, err
+	}
+	var err error
+	if st.Context, st.context, err = normalizeContext(spec.Context); err != nil {
+		return nil, err
+	}
+	if spec.Kind == kindReview {
+		if err := checkReview(s, st.Context); err != nil {
+			return nil, err
+		}
+	}
+	st.ID = st.deriveID(spec.Kind == kindReview)
+	return st, nil
+}
+
+func (st *statement) deriveID(review bool) ID {
+	if review {
+		return ID(canon.Digest(st.context))
+	}
+	b := append(append(make([]byte, 0, 512), `{"context":`...), st.context...)
+	b = canon.AppendString(append(b, `,"kind":`...), st.Kind)
+	b = st.Scope.appendJSON(append(b, `,"scope":`...))
+	b = canon.AppendString(append(b, `,"target":`...), st.Target)
+	sum := sha256.Sum256(append(b, `,"v":1}`...))
+	return ID(idEncoding.AppendEncode(append(b[:0], "eff1_"...), sum[:]))
+}
+
+func checkReview(s Scope, context map[string]any) error {
+	review, _ := context["reviewId"].(string)
+	continuation, _ := context["continuationId"].(string)
+	version, _ := context["proposalVersion"].(int64)
+	switch {
+	case s.Subsystem != "review":
+		return invalid("invalid-scope", "kind %s needs Scope.Subsystem review", kindReview)
+	case len(context) != 3 || review == "" || continuation == "" || version < 1:
+		return invalid("invalid-context", "Context of kind %s must be exactly reviewId and continuationId (non-empty strings) and proposalVersion (an integer from 1)", kindReview)
+	}
+	return nil
+}
+
+var coreKinds = []string{
+	"git.commit", "git.tag", "file.digest", "decision.receipt", kindReview,
+	"tracker.comment", "tracker.issue.closed", "tracker.pr.merged",
+}
+
+func checkKind(kind string) error {
+	rest, ok := strings.CutPrefix(kind, "x.")
+	ok = ok && len(kind) <= 128 && strings.Contains(rest, ".")
+	for part := range strings.SplitSeq(rest, ".") {
+		ok = ok && isSlug(part)
+	}
+	if ok || slices.Contains(coreKinds, kind) {
+		return nil
+	}
+	return invalid("unknown-kind", "Kind must be x.<vendor>.<name> in a-z 0-9 - (at most 128 characters), or one of %s", strings.Join(coreKinds, ", "))
+}
+
+var coreSchemes = []string{"gitea", "github", "git", "git-tag", "file", "release", "decision", "review"}
+
+func checkTarget(target string) error {
+	scheme, ref, _ := strings.Cut(target, ":")
+	vendor, extension := strings.CutPrefix(scheme, "x-")
+	extension = extension && vendor != "" && slugChars.all(vendor)
+	switch {
+	case ref == "" || !extension && !slices.Contains(coreSchemes, scheme):
+		return invalid("invalid-target", "Target must be <scheme>:<ref>, where scheme is x-<vendor> or one of %s", strings.Join(coreSchemes, ", "))
+	case !utf8.ValidString(target):
+		return invalid("invalid-target", "Target must be valid UTF-8")
+	case utf8.RuneCountInString(target) > 1024:
+		return invalid("invalid-target", "Target must be at most 1024 characters")
+	case strings.ContainsFunc(ref, isSchemaSpace):
+		return invalid("invalid-target", "Target must have no whitespace; percent-encode it")
+	}
+	return nil
+}
+
+// isSchemaSpace is the \s of the schemas, which are ECMAScript patterns.
+func isSchemaSpace(r rune) bool { return r == '\uFEFF' || r != '\u0085' && unicode.IsSpace(r) }
+
+// normalizeContext returns a copy whose values are string, int64 or bool, and
+// its canonical form. Names are ASCII, so byte order is RFC 8785's order.
+func normalizeContext(in map[string]any) (map[string]any, []byte, error) {
+	if len(in) > 16 {
+		return nil, nil, invalid("invalid-context", "Context has %d members; the limit is 16", len(in))
+	}
+	names := make([]string, 0, 16)
+	for name := range in {
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	out := make(map[string]any, len(in))
+	b := append(make([]byte, 0, 96), '{')
+	for i, name := range names {
+		if name == "" || len(name) > 64 || !letters[name[0]] || !nameChars.all(name) {
+			return nil, nil, invalid("invalid-context", "Context name %s must be 1 to 64 characters of A-Z a-z 0-9 _ and start with a letter", quoteSafely(name))
+		}
+		value, rule := scalar(in[name])
+		if s, ok := value.(string); ok && utf8.RuneCountInString(s) > 256 {
+			rule = "must be at most 256 characters; use a digest of longer text"
+		}
+		if rule != "" {
+			return nil, nil, invalid("invalid-context", "Context[%s] %s", quoteSafely(name), rule)
+		}
+		if i > 0 {
+			b = append(b, ',')
+		}
+		b = append(canon.AppendString(b, name), ':')
+		switch v := value.(type) {
+		case string:
+			b = canon.AppendString(b, v)
+		case int64:
+			b = strconv.AppendInt(b, v, 10)
+		case bool:
+			b = strconv.AppendBool(b, v)
+		}
+		out[name] = value
+	}
+	return out, append(b, '}'), nil
+}
+
+// scalar returns v as a string, int64 or bool, or else the rule that it breaks.
+func scalar(v any) (value any, rule string) {
+	const integerRule = "must be a whole number within ±(2^53−1); use a string"
+	if number, ok := v.(json.Number); ok {
+		// The float bounds the exponent; the Rat sees a fraction that it rounds off.
+		f, err := number.Float64()
+		if err != nil || len(number) > 64 || math.Abs(f) > canon.MaxInt || f != math.Trunc(f) || !json.Valid([]byte(number)) {
+			return nil, integerRule
+		}
+		if exact, ok := new(big.Rat).SetString(string(number)); !ok || !exact.IsInt() {
+			return nil, integerRule
+		}
+		return int64(f), ""
+	}
+	switch r := reflect.ValueOf(v); {
+	case r.Kind() == reflect.String:
+		if !utf8.ValidString(r.String()) {
+			return nil, "must be valid UTF-8"
+		}
+		return r.String(), ""
+	case r.Kind() == reflect.Bool:
+		return r.Bool(), ""
+	case r.CanInt() && r.Int() >= -canon.MaxInt && r.Int() <= canon.MaxInt:
+		return r.Int(), ""
+	case r.CanUint() && r.Uint() <= canon.MaxInt:
+		return int64(r.Uint()), ""
+	case r.Kind() == reflect.Float64 && r.Float() == math.Trunc(r.Float()) && math.Abs(r.Float()) <= canon.MaxInt:
+		return int64(r.Float()), ""
+	case r.CanInt() || r.CanUint() || r.Kind() == reflect.Float64:
+		return nil, integerRule
+	}
+	return nil, fmt.Sprintf("must be a string, an integer or a boolean, not %T", v)
+}

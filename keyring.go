@@ -1,0 +1,286 @@
+package effect
+
+import (
+	"bytes"
+	"crypto/ed25519"
+	"encoding/base64"
+	"encoding/json"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/effect-ledger/effect/internal/canon"
+	"github.com/effect-ledger/effect/internal/store"
+)
+
+// A Keyring is a ledger's public keys, checked: each after the first is joined
+// to the one before by a rotation that both signed. Treat it as read-only.
+type Keyring struct {
+	Scope Scope
+	// Keys is oldest first. The last one signs new records.
+	Keys []Key
+
+	doc     keyringDoc
+	digests func() map[string]bool
+}
+
+// A Key is one public key of a [Keyring]. It is good from ValidFrom, up to but
+// not including ValidUntil and RevokedAt where they are set.
+type Key struct {
+	ID                               string // "sha256:" and the hex digest of its SubjectPublicKeyInfo
+	PublicKey                        ed25519.PublicKey
+	Status                           string // active, retired or revoked
+	ValidFrom, ValidUntil, RevokedAt time.Time
+}
+
+const (
+	keyringSchema  = "aiwg.effect.keyring.v1"
+	rotationSchema = "aiwg.effect.key-rotation.v1"
+
+	keyActive  = "active"
+	keyRetired = "retired"
+	keyRevoked = "revoked"
+)
+
+var rotationReasons = []string{"scheduled", "custody-change", "compromise"}
+
+// keyringDoc is keyring.json. Only its rotations are signed; a checkpoint binds
+// the rest by digest.
+type keyringDoc struct {
+	SchemaVersion string        `json:"schemaVersion"`
+	Scope         Scope         `json:"scope"`
+	Keys          []keyDoc      `json:"keys"`
+	Rotations     []rotationDoc `json:"rotations"`
+}
+
+type keyDoc struct {
+	KeyID      string `json:"keyid"`
+	Algorithm  string `json:"algorithm"`
+	PublicKey  string `json:"publicKey"`
+	ValidFrom  string `json:"validFrom"`
+	ValidUntil string `json:"validUntil,omitempty"`
+	Status     string `json:"status"`
+	RevokedAt  string `json:"revokedAt,omitempty"`
+}
+
+type rotationDoc struct {
+	SchemaVersion string              `json:"schemaVersion"`
+	Sequence      int                 `json:"sequence"`
+	From          string              `json:"from"`
+	To            string              `json:"to"`
+	EffectiveAt   string              `json:"effectiveAt"`
+	Reason        string              `json:"reason"`
+	Signatures    []rotationSignature `json:"signatures,omitempty"`
+}
+
+type rotationSignature struct {
+	Role string `json:"role"`
+	signature
+}
+
+func newKeyDoc(key *signer, from time.Time) keyDoc {
+	return keyDoc{
+		KeyID: key.keyID, Algorithm: "ed25519", PublicKey: base64.StdEncoding.EncodeToString(spki(key.public)),
+		ValidFrom: formatTime(from), Status: keyActive,
+	}
+}
+
+func (r rotationDoc) signed() []byte {
+	r.Signatures = nil
+	return pae(payloadTypeRotation, mustCanonical(r))
+}
+
+// mustCanonical encodes one of the package's own documents, whose strings and
+// numbers have been checked.
+func mustCanonical(doc any) []byte {
+	data, err := canon.Marshal(doc)
+	if err != nil {
+		panic("effect: " + err.Error())
+	}
+	return data
+}
+
+// formatDocument writes a keyring or a checkpoint as the reference does.
+func formatDocument(doc any) ([]byte, error) {
+	data, err := json.MarshalIndent(doc, "", "  ")
+	return append(data, '\n'), err
+}
+
+// parseDocument reads a keyring or a checkpoint. Digests are over the canonical
+// form, so an editor's byte order mark and line ends change nothing.
+func parseDocument(what string, data []byte, doc any) error {
+	if len(data) > store.MaxDocument {
+		return store.Damaged(what+"-malformed", "the %s is larger than %d bytes", what, store.MaxDocument)
+	}
+	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
+	if !json.Valid(data) {
+		return store.Damaged(what+"-malformed", "the %s is not JSON", what)
+	}
+	if err := canon.Unmarshal(data, doc); err != nil {
+		return store.Damaged(what+"-schema-invalid", "%v", err)
+	}
+	return nil
+}
+
+// ParseKeyring reads a keyring.json and checks its rotations. Whether to trust
+// its first key is the caller's question.
+func ParseKeyring(data []byte) (*Keyring, error) {
+	k, err := parseKeyring(data)
+	return k, classify("", err)
+}
+
+// MarshalJSON returns the keyring as the contract's document.
+func (k *Keyring) MarshalJSON() ([]byte, error) { return json.Marshal(k.doc) }
+
+func parseKeyring(data []byte) (*Keyring, error) {
+	k := &Keyring{}
+	if err := parseDocument("keyring", data, &k.doc); err != nil {
+		return nil, err
+	}
+	k.Scope, k.digests = k.doc.Scope, sync.OnceValue(k.pastDigests)
+	if k.doc.SchemaVersion != keyringSchema || k.Scope.check() != nil || len(k.doc.Keys) == 0 || k.doc.Rotations == nil {
+		return nil, store.Damaged("keyring-schema-invalid", "schemaVersion, scope, keys or rotations is malformed")
+	}
+	for _, doc := range k.doc.Keys {
+		key, err := doc.parse()
+		if err != nil {
+			return nil, err
+		}
+		if k.key(key.ID) != nil {
+			return nil, store.Damaged("keyring-duplicate-keyid", "key %s is listed twice", key.ID)
+		}
+		k.Keys = append(k.Keys, key)
+	}
+	for i, rotation := range k.doc.Rotations {
+		if err := k.checkRotation(i, rotation); err != nil {
+			return nil, err
+		}
+	}
+	if len(k.Keys) != len(k.doc.Rotations)+1 {
+		return nil, store.Damaged("keyring-unrotated-key", "a key has no rotation that introduces it")
+	}
+	return k, nil
+}
+
+func (doc keyDoc) parse() (Key, error) {
+	key := Key{ID: doc.KeyID, Status: doc.Status}
+	der, ok := decodeBase64(doc.PublicKey)
+	public, prefixed := bytes.CutPrefix(der, spkiPrefix)
+	ok = ok && prefixed && len(public) == ed25519.PublicKeySize && doc.Algorithm == "ed25519" && isDigest(doc.KeyID)
+	optional := func(s string) time.Time {
+		t, parsed := parseTime(s)
+		ok = ok && (s == "" || parsed && !t.IsZero())
+		return t
+	}
+	key.PublicKey, key.ValidFrom, key.ValidUntil, key.RevokedAt = public, optional(doc.ValidFrom), optional(doc.ValidUntil), optional(doc.RevokedAt)
+	switch {
+	case !ok || doc.ValidFrom == "" || !slices.Contains([]string{keyActive, keyRetired, keyRevoked}, doc.Status),
+		(doc.Status == keyRevoked) != (doc.RevokedAt != ""), doc.Status == keyRetired && doc.ValidUntil == "":
+		return key, store.Damaged("keyring-schema-invalid", "a key is malformed")
+	case canon.Digest(der) != doc.KeyID:
+		return key, store.Damaged("keyring-keyid-mismatch", "%s is not the ID of its public key", doc.KeyID)
+	}
+	return key, nil
+}
+
+func (k *Keyring) checkRotation(i int, r rotationDoc) error {
+	at, ok := parseTime(r.EffectiveAt)
+	roles := map[string]signature{}
+	for _, s := range r.Signatures {
+		roles[s.Role] = s.signature
+	}
+	switch {
+	case !ok || r.SchemaVersion != rotationSchema || !slices.Contains(rotationReasons, r.Reason) ||
+		len(r.Signatures) != 2 || !roles["prior"].wellFormed() || !roles["successor"].wellFormed():
+		return store.Damaged("keyring-schema-invalid", "rotation %d is malformed, or lacks one of its two signatures", i+1)
+	case r.Sequence != i+1:
+		return store.Damaged("keyring-rotation-sequence", "rotation %d is out of sequence", i+1)
+	case i+1 >= len(k.Keys) || r.From != k.Keys[i].ID || r.To != k.Keys[i+1].ID:
+		return store.Damaged("keyring-rotation-chain", "rotation %d does not lead from one key to the next", i+1)
+	}
+	prior, successor := k.Keys[i], k.Keys[i+1]
+	if !prior.ValidUntil.Equal(at) || !successor.ValidFrom.Equal(at) || at.Before(prior.ValidFrom) ||
+		prior.Status == keyActive || prior.Status == keyRevoked && prior.RevokedAt.Before(at) {
+		return store.Damaged("keyring-rotation-window", "the keys' windows do not meet at rotation %d", i+1)
+	}
+	for _, by := range []struct {
+		role string
+		key  Key
+	}{{"prior", prior}, {"successor", successor}} {
+		if sig := roles[by.role]; sig.KeyID != by.key.ID || !sig.verifies(by.key.PublicKey, r.signed()) {
+			return store.Damaged("keyring-rotation-"+by.role+"-signature", "rotation %d is not signed by its %s key", i+1, by.role)
+		}
+	}
+	return nil
+}
+
+func (k *Keyring) key(id string) *Key {
+	for i := len(k.Keys) - 1; i >= 0; i-- {
+		if k.Keys[i].ID == id {
+			return &k.Keys[i]
+		}
+	}
+	return nil
+}
+
+func (k *Keyring) newest() *Key { return &k.Keys[len(k.Keys)-1] }
+
+func (key *Key) covers(t time.Time) bool {
+	return !t.Before(key.ValidFrom) &&
+		(key.ValidUntil.IsZero() || t.Before(key.ValidUntil)) &&
+		(key.RevokedAt.IsZero() || t.Before(key.RevokedAt))
+}
+
+// checkSignatures requires every signature to hold, by a key that was good at t.
+func (k *Keyring) checkSignatures(reasonPrefix string, signatures []signature, message []byte, t time.Time) error {
+	for _, sig := range signatures {
+		switch key := k.key(sig.KeyID); {
+		case key == nil:
+			return store.Damaged(reasonPrefix+"unknown-keyid", "key %s is not in the keyring", sig.KeyID)
+		case !sig.verifies(key.PublicKey, message):
+			return store.Damaged(reasonPrefix+"signature-invalid", "the signature does not verify")
+		case !key.covers(t):
+			return store.Damaged(reasonPrefix+"key-window", "key %s was not valid at %s", sig.KeyID, formatTime(t))
+		}
+	}
+	return nil
+}
+
+// pastDigests returns the digest of the keyring in every state that it may have
+// passed through, since a checkpoint names the state of its day: before any
+// rotation, and before any revocation.
+func (k *Keyring) pastDigests() map[string]bool {
+	digests := map[string]bool{}
+	for last := range k.doc.Keys {
+		var revoked []int
+		for i, key := range k.Keys[:last+1] {
+			if key.Status == keyRevoked {
+				revoked = append(revoked, i)
+			}
+		}
+		for _, undone := range revocationSets(revoked, k.Keys) {
+			doc := k.doc
+			doc.Keys, doc.Rotations = slices.Clone(doc.Keys[:last+1]), doc.Rotations[:last]
+			for _, i := range undone {
+				doc.Keys[i].Status, doc.Keys[i].RevokedAt = keyRetired, ""
+			}
+			if key := &doc.Keys[last]; key.Status != keyRevoked && (last < len(k.Keys)-1 || slices.Contains(undone, last)) {
+				key.Status, key.ValidUntil = keyActive, ""
+			}
+			digests[canon.Digest(mustCanonical(doc))] = true
+		}
+	}
+	return digests
+}
+
+// revocationSets lists the sets of revocations that may not have been made yet.
+// RevokeKey keeps their times in the order that they were made, so these are
+// the latest none, one, two and so on.
+func revocationSets(revoked []int, keys []Key) [][]int {
+	slices.SortStableFunc(revoked, func(a, b int) int { return keys[a].RevokedAt.Compare(keys[b].RevokedAt) })
+	sets := make([][]int, len(revoked)+1)
+	for i := range sets {
+		sets[i] = revoked[i:]
+	}
+	return sets
+}

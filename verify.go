@@ -1,0 +1,337 @@
+package effect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"runtime"
+	"slices"
+
+	"github.com/effect-ledger/effect/internal/store"
+)
+
+// A Report is what [Ledger.Verify] found.
+type Report struct {
+	Scope   Scope
+	Records int64
+	Writers []WriterHead
+	// Checkpoint is the newest one that verified, or nil. CheckpointSource says
+	// where it was read: sink or local.
+	Checkpoint       *Checkpoint
+	CheckpointSource string
+	// Faults is empty for an intact ledger. It stops at 10,000, with a warning.
+	Faults   []Fault
+	Warnings []string
+}
+
+// A Fault is one failed check.
+type Fault struct {
+	Reason string // such as signature-invalid or segment-truncated
+	// Writer and Seq place the record, if Writer is set.
+	Writer string
+	Seq    int64
+	// Checkpoint is the checkpoint's sequence, if one is concerned.
+	Checkpoint *int64
+	Detail     string
+}
+
+const maxFaults = 10_000
+
+// A VerifyOption adjusts [Ledger.Verify].
+type VerifyOption func(*verification)
+
+// WithProgress reports the count of records checked, about every thousand.
+func WithProgress(progress func(records int64)) VerifyOption {
+	return func(v *verification) { v.progress = progress }
+}
+
+type verification struct {
+	Report
+	progress func(int64)
+	// onRecord, if set, sees each record that verified, concurrently.
+	onRecord func(*Record)
+	// onFinish, if set, runs after the last record.
+	onFinish func() error
+}
+
+// fault records err if it is damage, and returns it if it is anything else.
+func (v *verification) fault(err error, checkpoint *int64) error {
+	d, ok := errors.AsType[*store.Damage](err)
+	if !ok {
+		return err
+	}
+	repeated := slices.ContainsFunc(v.Faults[max(0, len(v.Faults)-64):], func(f Fault) bool {
+		return f.Writer != "" && f.Reason == d.Reason && f.Writer == d.Writer && f.Seq == d.Seq
+	})
+	if len(v.Faults) == maxFaults {
+		v.warn("failures-truncated")
+	} else if !repeated {
+		v.Faults = append(v.Faults, Fault{d.Reason, d.Writer, d.Seq, checkpoint, d.Detail})
+	}
+	return nil
+}
+
+func (v *verification) warn(warnings ...string) {
+	for _, w := range warnings {
+		if len(v.Warnings) < maxFaults && !slices.Contains(v.Warnings, w) {
+			v.Warnings = append(v.Warnings, w)
+		}
+	}
+}
+
+// Verify checks every signature, key window, chain link, ID, index entry and
+// checkpoint, beside live writers. Any fault is [ErrIntegrity], and the report
+// lists them all. Only a checkpoint in a sink can expose a ledger that was
+// rolled back as a whole.
+func (l *Ledger) Verify(ctx context.Context, opts ...VerifyOption) (Report, error) {
+	v := &verification{Report: Report{Scope: l.cfg.Scope}}
+	for _, opt := range opts {
+		opt(v)
+	}
+	err := l.enter(ctx)
+	if err == nil {
+		defer l.active.Done()
+		err = v.fault(l.verify(ctx, v), nil)
+	}
+	if err == nil && len(v.Faults) > 0 {
+		f := v.Faults[0]
+		err = newError(ErrIntegrity, f.Reason, "%d checks failed, the first being %v; restore the ledger from a backup",
+			len(v.Faults), &store.Damage{Reason: f.Reason, Writer: f.Writer, Seq: f.Seq, Detail: f.Detail})
+	}
+	return v.Report, classify("", err)
+}
+
+func (l *Ledger) verify(ctx context.Context, v *verification) error {
+	// In this order each thing is at least as new as what refers to it, whatever
+	// other processes do meanwhile.
+	last, err := l.store.LastCheckpoint(ctx)
+	if err != nil {
+		return err
+	}
+	published, sinkErr := l.readSink(ctx)
+	snap, err := l.store.Snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	defer snap.Close()
+	ring, err := l.keys.keyring(snap.Keyring())
+	if err != nil {
+		return err
+	}
+	if err := l.verifyRecords(ctx, v, snap, ring); err != nil {
+		return err
+	}
+	if err := l.verifyCheckpoints(ctx, v, snap, ring, last, published, sinkErr == nil); err != nil {
+		return err
+	}
+	if v.onFinish != nil {
+		err = v.onFinish()
+	}
+	if sinkErr != nil && len(v.Faults) == 0 {
+		// Without the sink a rollback cannot be ruled out, so this is no pass.
+		v.warn("checkpoint-sink-unreadable")
+		return sinkErr
+	}
+	return err
+}
+
+func (l *Ledger) verifyRecords(ctx context.Context, v *verification, snap store.Snapshot, ring *Keyring) error {
+	audit := snap.Audit()
+	for _, writer := range snap.Writers() {
+		visit := &visitor{
+			record: func(st *statement) {
+				if audit.Line(st.meta()); v.onRecord != nil {
+					v.onRecord(&st.Record)
+				}
+			},
+			chunk: func(lines int) {
+				if v.Records += int64(lines); v.progress != nil {
+					v.progress(v.Records)
+				}
+			},
+		}
+		head, err := verifySegment(ctx, snap, ring, store.Head{Writer: writer}, visit, func(d *store.Damage) { _ = v.fault(d, nil) })
+		if err != nil {
+			return err
+		}
+		if head.Count > 0 {
+			v.Writers = append(v.Writers, WriterHead{writer, head.Count, head.Hash})
+		}
+	}
+	faults, warnings, err := audit.Finish(ctx)
+	for _, d := range faults {
+		_ = v.fault(d, nil) // damage is never returned
+	}
+	if v.warn(warnings...); v.Records == 0 {
+		v.warn("ledger-empty")
+	}
+	return err
+}
+
+// A visitor follows verifySegment. record is called concurrently.
+type visitor struct {
+	record func(*statement)
+	chunk  func(lines int)
+}
+
+// verifySegment checks a segment from head on, and returns its end. Chunks of
+// lines are checked on all cores, and their chain is then followed in order.
+func verifySegment(ctx context.Context, snap store.Snapshot, ring *Keyring, head store.Head, visit *visitor, fault func(*store.Damage)) (store.Head, error) {
+	type checked struct {
+		line       store.Line
+		prev, hash string
+		err        error
+	}
+	type chunk struct {
+		lines []checked
+		done  chan struct{}
+	}
+	check := func(c chunk) {
+		defer close(c.done)
+		for i := range c.lines {
+			it := &c.lines[i]
+			if it.err != nil {
+				continue
+			}
+			var st *statement
+			if st, it.err = ring.checkStored(it.line); st != nil {
+				it.prev, it.hash = st.Prev, st.Hash
+			}
+			if it.err == nil && visit != nil {
+				visit.record(st)
+			}
+		}
+	}
+	var failure error
+	follow := func(c chunk) {
+		<-c.done
+		before := head.Count
+		for _, it := range c.lines {
+			// After a line that cannot be read there is no hash to hold the next to.
+			if it.err == nil && it.prev != head.Hash && (head.Hash != "" || head.Count == 0) {
+				it.err = store.At(store.Damaged("chain-broken", "the record does not follow the one before it"), head.Writer, it.line.Seq)
+			}
+			if d, ok := errors.AsType[*store.Damage](it.err); ok {
+				fault(d)
+			} else {
+				failure = cmp.Or(failure, it.err)
+			}
+			if it.line.Raw != nil {
+				head.Count, head.Hash = head.Count+1, it.hash
+			}
+		}
+		if visit != nil {
+			visit.chunk(int(head.Count - before))
+		}
+	}
+	var pending []chunk
+	var lines []checked
+	size := 0
+	submit := func() {
+		c := chunk{lines, make(chan struct{})}
+		go check(c)
+		if pending, lines, size = append(pending, c), nil, 0; len(pending) > 2*runtime.GOMAXPROCS(0) {
+			follow(pending[0])
+			pending = pending[1:]
+		}
+	}
+	for line, err := range snap.Scan(head.Writer, head.Count) {
+		if lines, size = append(lines, checked{line: line, err: err}), size+len(line.Raw); len(lines) == 256 || size > 1<<20 {
+			if submit(); ctx.Err() != nil || failure != nil {
+				break
+			}
+		}
+	}
+	submit()
+	for _, c := range pending {
+		follow(c)
+	}
+	return head, cmp.Or(failure, ctx.Err())
+}
+
+func (l *Ledger) verifyCheckpoints(ctx context.Context, v *verification, snap store.Snapshot, ring *Keyring, last int64, published []byte, sinkRead bool) error {
+	var sunk *checkpointDoc
+	if published != nil {
+		doc, err := ring.checkCheckpoint(published)
+		if err == nil {
+			sunk = doc
+			// Checkpoints taken since last was read are in the sink's past.
+			newest, err := l.store.LastCheckpoint(ctx)
+			if err != nil {
+				return err
+			}
+			last = max(last, min(newest, doc.Sequence))
+		}
+		if err := v.fault(inSink(err), nil); err != nil {
+			return err
+		}
+	}
+	local, err := l.verifyCheckpointChain(ctx, v, ring, last)
+	if err != nil {
+		return err
+	}
+	switch {
+	case sunk != nil:
+		if local != nil || last < 0 {
+			_ = v.fault(compareWithSink(local, sunk), &sunk.Sequence) // only ever damage
+		}
+		if sunk.Sequence > last {
+			v.warn("local-checkpoint-behind")
+		}
+		v.Checkpoint, v.CheckpointSource = new(sunk.public()), "sink"
+	case local != nil:
+		if l.cfg.Sink != nil && sinkRead && published == nil {
+			_ = v.fault(store.Damaged("checkpoint-sink-missing", "the ledger has checkpoints, but the sink has none"), &local.Sequence)
+		}
+		v.Checkpoint, v.CheckpointSource = new(local.public()), "local"
+	case last < 0 && published == nil && v.Records > 0:
+		v.warn("no-checkpoint")
+	}
+	for _, c := range []*checkpointDoc{local, sunk} {
+		for _, head := range c.heads() {
+			if err := v.fault(checkHead(snap, head), &c.Sequence); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// verifyCheckpointChain returns checkpoint last, if it verified.
+func (l *Ledger) verifyCheckpointChain(ctx context.Context, v *verification, ring *Keyring, last int64) (*checkpointDoc, error) {
+	var previous *checkpointDoc
+	for n := int64(0); n <= last && len(v.Faults) < maxFaults; n++ {
+		var doc *checkpointDoc
+		data, err := l.store.Get(ctx, store.Checkpoints, sequenceName(n))
+		if errors.Is(err, fs.ErrNotExist) {
+			err = store.Damaged("checkpoint-sequence-gap", "checkpoint %d is missing", n)
+		} else if err == nil {
+			doc, err = ring.checkCheckpoint(data)
+		}
+		switch {
+		case err != nil:
+			doc = nil
+		case doc.Sequence != n:
+			doc, err = nil, store.Damaged("checkpoint-sequence-gap", "checkpoint %d is stored as %d", doc.Sequence, n)
+		case previous != nil && *doc.PreviousCheckpoint != previous.digest():
+			err = store.Damaged("checkpoint-chain-broken", "checkpoint %d does not follow the one before it", n)
+		case l.cfg.Cosigner != nil:
+			var has bool
+			if has, err = l.checkCosignature(ctx, doc.public()); !has && err == nil && n == last {
+				err = store.Damaged("checkpoint-cosignature-missing", "the newest checkpoint has no co-signature")
+			}
+		}
+		if err := cmp.Or(v.fault(err, new(n)), ctx.Err()); err != nil {
+			return nil, err
+		}
+		previous = doc
+	}
+	return previous, nil
+}
+
+// Repair rebuilds the index and everything else that is derived from the
+// records. It changes no record, and mends no damage to one.
+func (l *Ledger) Repair(ctx context.Context) error {
+	return l.exclusive(ctx, nil, func() error { return l.store.Repair(ctx) })
+}
