@@ -130,6 +130,25 @@ type Spec struct {
 	Links Links
 }
 
+// Check returns the [ErrInvalid] that spec would get from a ledger of any
+// scope. It lets the payload be missing.
+func (spec Spec) Check() error {
+	st, err := Scope{Subsystem: "review"}.identify(spec)
+	if err == nil && (spec.Payload != nil || spec.PayloadDigest != "") {
+		_, err = spec.digest()
+	}
+	if err != nil {
+		return err
+	}
+	return spec.checkRecorded(st)
+}
+
+// checkRecorded checks what a record would hold, beyond the syntax of its identity.
+func (spec Spec) checkRecorded(identity *statement) error {
+	return cmp.Or(spec.Links.check(), spec.Expect.check(), scanValue("Target", spec.Target),
+		scanMembers("Context", identity.Context), scanValue("Links.ToolCallID", spec.Links.ToolCallID))
+}
+
 // Expect pins what a verifier must find. Each verifier documents what it reads.
 type Expect struct {
 	Digest string `json:"digest,omitempty"` // "sha256:" and 64 hex digits

@@ -40,8 +40,7 @@ func (l *Ledger) prepare(spec Spec, opts []Option) (*session, error) {
 	if s.asked.PayloadDigest, err = spec.digest(); err != nil {
 		return s, err
 	}
-	return s, cmp.Or(spec.Links.check(), spec.Expect.check(), scanValue("Target", spec.Target),
-		scanMembers("Context", s.asked.Context), scanValue("Links.ToolCallID", s.opts.links.ToolCallID))
+	return s, cmp.Or(spec.checkRecorded(s.asked), scanValue("Links.ToolCallID", s.opts.links.ToolCallID))
 }
 
 // prepareID is prepare for a call that has only the ID.
