@@ -98,11 +98,18 @@ func (r Reply) Reason() effect.Reason {
 // would pass for an empty list, gives malformed-response. The error wraps the
 // [effect.Reason], and never quotes the body.
 func (r Reply) Decode(v any) error {
-	if r.Status != http.StatusOK {
-		return fmt.Errorf("%w: HTTP status %d", r.Reason(), r.Status)
+	if err := r.wantOK(); err != nil {
+		return err
 	}
 	if string(bytes.TrimSpace(r.Body)) == "null" || json.Unmarshal(r.Body, v) != nil {
 		return fmt.Errorf("%w: the reply is not the JSON of a %T", effect.MalformedResponse, v)
+	}
+	return nil
+}
+
+func (r Reply) wantOK() error {
+	if r.Status != http.StatusOK {
+		return fmt.Errorf("%w: HTTP status %d", r.Reason(), r.Status)
 	}
 	return nil
 }
