@@ -65,7 +65,7 @@ func (s *session) storeValue(ctx context.Context, value any, n int, fromFn bool)
 	data, err := encodeValue(value)
 	v := &storedValue{sidecar{Dispatch: n, FromFn: fromFn}, data}
 	if err == nil {
-		err = s.putSidecar(context.WithoutCancel(ctx), store.Results, v.sidecar, data)
+		err = s.putSidecar(context.WithoutCancel(ctx), store.Results, string(s.id), v.sidecar, data)
 	}
 	if s.valueErr = err; err == nil {
 		s.value = v
@@ -94,7 +94,7 @@ func (s *session) adoptValue(ctx context.Context, f finding) {
 // loadValue reads the stored value, if there is one. While the effect is open,
 // only fn's own counts, and not if an operator has released its dispatch.
 func (s *session) loadValue(ctx context.Context) error {
-	header, data, err := s.getSidecar(context.WithoutCancel(ctx), store.Results)
+	header, data, err := s.getSidecar(context.WithoutCancel(ctx), store.Results, string(s.id))
 	if header == nil || err != nil {
 		return err
 	}

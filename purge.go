@@ -47,7 +47,7 @@ func (l *Ledger) Purge(ctx context.Context, r Retention) (Purged, error) {
 	case !isPolicy(r.Policy) || len(r.Policy) > 256:
 		return Purged{}, invalid("invalid-retention", "Retention.Policy must be decision-lifecycle/v1# and a name in a-z -")
 	}
-	p := &purge{l: l, Retention: r, now: l.now(), seqs: map[string][]int64{}, done: Purged{Kept: map[string]int{}}}
+	p := &purge{l: l, Retention: r, now: l.now(), seqs: map[string][]int64{}, blobs: map[store.Class][]string{}, done: Purged{Kept: map[string]int{}}}
 	run := func() error {
 		defer p.release()
 		if err := p.choose(ctx); err != nil || r.DryRun {
@@ -70,11 +70,12 @@ func (l *Ledger) Purge(ctx context.Context, r Retention) (Purged, error) {
 
 type purge struct {
 	Retention
-	l    *Ledger
-	now  time.Time
-	seqs map[string][]int64
-	held []*session // open effects, which must not be dispatched meanwhile
-	done Purged
+	l     *Ledger
+	now   time.Time
+	seqs  map[string][]int64
+	blobs map[store.Class][]string
+	held  []*session // open effects, which must not be dispatched meanwhile
+	done  Purged
 }
 
 func (p *purge) release() {
@@ -138,6 +139,8 @@ func (p *purge) consider(ctx context.Context, h *history) (string, error) {
 		return reason, nil
 	}
 	p.done.IDs = append(p.done.IDs, id)
+	p.blobs[store.Results] = append(p.blobs[store.Results], string(id))
+	p.blobs[store.Expectations] = append(p.blobs[store.Expectations], store.ExpectationName(string(id), h.first().PayloadDigest))
 	for _, st := range h.records {
 		if st.Tombstone == nil {
 			writer := strings.Clone(st.Writer)
@@ -164,14 +167,10 @@ func (p *purge) keeps(h *history) string {
 
 func (p *purge) rewrite(ctx context.Context) error {
 	defer p.l.finished.clear()
-	names := make([]string, len(p.done.IDs))
-	for i, id := range p.done.IDs {
-		names[i] = string(id)
-	}
 	// Results go first: once the records are tombstones, no later run would
 	// come back for a result that a crash left behind.
 	for _, class := range []store.Class{store.Results, store.Expectations} {
-		if err := p.l.store.Delete(ctx, class, names...); err != nil {
+		if err := p.l.store.Delete(ctx, class, p.blobs[class]...); err != nil {
 			return err
 		}
 	}

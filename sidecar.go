@@ -32,7 +32,7 @@ func (h sidecar) signed() []byte {
 	return pae(payloadTypeSidecar, header)
 }
 
-func (s *session) putSidecar(ctx context.Context, class store.Class, h sidecar, data []byte) error {
+func (s *session) putSidecar(ctx context.Context, class store.Class, name string, h sidecar, data []byte) error {
 	// The keyring that was seen last will do: a sidecar has no time, and any key
 	// of the ledger may have signed it.
 	key, _, err := s.l.keys.signing(s.l.keys.ring.Load().data, s.l.now())
@@ -47,12 +47,12 @@ func (s *session) putSidecar(ctx context.Context, class store.Class, h sidecar, 
 	if err != nil {
 		return err
 	}
-	return s.l.store.Put(ctx, class, string(s.id), append(append(header, '\n'), data...))
+	return s.l.store.Put(ctx, class, name, append(append(header, '\n'), data...))
 }
 
 // getSidecar returns a nil header if there is no such sidecar.
-func (s *session) getSidecar(ctx context.Context, class store.Class) (*sidecar, []byte, error) {
-	blob, err := s.l.store.Get(ctx, class, string(s.id))
+func (s *session) getSidecar(ctx context.Context, class store.Class, name string) (*sidecar, []byte, error) {
+	blob, err := s.l.store.Get(ctx, class, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, nil
 	} else if err != nil {
@@ -96,7 +96,7 @@ func (s *session) keepExpectation(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return s.putSidecar(ctx, store.Expectations, sidecar{}, data)
+	return s.putSidecar(ctx, store.Expectations, store.ExpectationName(string(s.id), s.asked.PayloadDigest), sidecar{}, data)
 }
 
 // loadOpen reads the sidecars that a verifier needs.
@@ -104,7 +104,7 @@ func (s *session) loadOpen(ctx context.Context) error {
 	if err := s.loadValue(ctx); err != nil || s.opts.expect != (Expect{}) {
 		return err
 	}
-	header, data, err := s.getSidecar(ctx, store.Expectations)
+	header, data, err := s.getSidecar(ctx, store.Expectations, store.ExpectationName(string(s.id), s.first().PayloadDigest))
 	if header == nil || err != nil {
 		return err
 	}
@@ -112,8 +112,9 @@ func (s *session) loadOpen(ctx context.Context) error {
 	if err := json.Unmarshal(data, &kept); err != nil {
 		return err
 	}
-	if kept.PayloadDigest == s.first().PayloadDigest {
-		s.opts.expect = kept.Expect
+	if kept.PayloadDigest != s.first().PayloadDigest {
+		return store.Damaged("expectations-invalid", "the stored expectation is that of another payload")
 	}
+	s.opts.expect = kept.Expect
 	return nil
 }

@@ -7,9 +7,11 @@ import (
 	"io/fs"
 	"runtime"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/effect-ledger/effect"
+	"github.com/effect-ledger/effect/internal/canon"
 )
 
 var doCases = map[string]func(*world){
@@ -221,6 +223,28 @@ var doCases = map[string]func(*world){
 		_, err := w.Reconcile(w.ctx, id)
 		w.is(err, effect.ErrUnknown)
 		w.check(got == s.Expect, "the verifier got %+v", got)
+	},
+	"the loser of a race leaves the winner's expectation": func(w *world) {
+		ledgers := []*effect.Ledger{w.open().Ledger, w.another()}
+		w.answers(func(req effect.VerifyRequest) (effect.Observation, error) {
+			if req.Expect.Digest != req.PayloadDigest {
+				w.Errorf("the verifier of payload %s got %+v", req.PayloadDigest, req.Expect)
+			}
+			return unreachable(req)
+		})
+		for n := range 10 {
+			var wg sync.WaitGroup
+			for i, l := range ledgers {
+				s := spec(n)
+				s.Payload, s.PayloadDigest = nil, canon.Digest([]byte{byte(i)})
+				s.Expect.Digest = s.PayloadDigest
+				wg.Go(func() { _, _, _ = l.Intent(w.ctx, s) })
+			}
+			wg.Wait()
+		}
+		receipts, err := w.Recover(w.ctx)
+		w.ok(err)
+		w.check(len(receipts) == 10, "%d effects were open", len(receipts))
 	},
 }
 

@@ -230,13 +230,18 @@ type Audit interface {
 // A Class is a kind of blob.
 type Class string
 
-// Results and expectations are named by effect ID, the others by decimal sequence.
+// Results are named by effect ID, expectations by [ExpectationName], and the
+// others by decimal sequence.
 const (
 	Results      Class = "results"
 	Expectations Class = "expectations"
 	Checkpoints  Class = "checkpoints"
 	Cosignatures Class = "cosignatures"
 )
+
+// ExpectationName has the payload's digest in it, since an expectation is stored
+// before the intent, where a caller with another payload may be racing for it.
+func ExpectationName(effect, payloadDigest string) string { return effect + " " + payloadDigest }
 
 // Limits on what a store reads. Each is far above real use.
 const (
