@@ -6,10 +6,13 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"syscall"
+	"unicode"
 
 	"github.com/effect-ledger/effect"
 	"github.com/effect-ledger/effect/internal/canon"
@@ -18,9 +21,30 @@ import (
 var fileTarget = regexp.MustCompile(`^file:(.+)@(sha256:[0-9a-f]{64})$`)
 
 // FileTarget returns the target that says "path holds content". path is relative
-// to the verifier's root, and can have no whitespace.
+// to the verifier's root. A target can have no whitespace, so in a path with any,
+// it and % are percent-encoded.
 func FileTarget(path string, content []byte) string {
-	return "file:" + filepath.ToSlash(path) + "@" + canon.Digest(content)
+	if path = filepath.ToSlash(path); strings.ContainsFunc(path, isSpace) {
+		var pairs []string
+		for _, r := range path {
+			if isSpace(r) || r == '%' {
+				pairs = append(pairs, string(r), url.PathEscape(string(r)))
+			}
+		}
+		path = strings.NewReplacer(pairs...).Replace(path)
+	}
+	return "file:" + path + "@" + canon.Digest(content)
+}
+
+func isSpace(r rune) bool { return unicode.IsSpace(r) || r == '\uFEFF' }
+
+// spellings returns the names that a target's path can stand for: itself, and the
+// one with whitespace that it encodes, if any.
+func spellings(path string) []string {
+	if decoded, err := url.PathUnescape(path); err == nil && strings.ContainsFunc(decoded, isSpace) {
+		return []string{path, decoded}
+	}
+	return []string{path}
 }
 
 // File verifies the kind file.digest, whose target is file:<path>@sha256:<hex>,
@@ -41,70 +65,121 @@ func File(root string) effect.EffectVerifier {
 			return effect.Undetermined(effect.EvidenceConflict, nil), nil
 		}
 		evidence := map[string]any{"path": path, "expectedDigest": want, "found": false}
-		got, err := digestFile(ctx, root, filepath.FromSlash(path))
+		var matches, differs bool
+		var doubt error
+		for _, name := range spellings(path) {
+			switch got, err := digestFile(ctx, root, filepath.FromSlash(name)); {
+			case errors.Is(err, errNoFile):
+			case err != nil:
+				doubt = err
+			default:
+				evidence["found"], evidence["actualDigest"] = true, got
+				matches, differs = matches || got == want, differs || got != want
+			}
+		}
 		switch {
-		case errors.Is(err, errNoFile):
-			return effect.NotFound(evidence), nil
-		case errors.Is(err, effect.EvidenceConflict):
+		case matches && differs, errors.Is(doubt, errIrregular):
 			return effect.Undetermined(effect.EvidenceConflict, nil), nil
-		case err != nil:
-			return effect.Observation{}, errors.Join(effect.ContainerUnreadable, err)
+		case doubt != nil && ctx.Err() != nil:
+			return effect.Observation{}, errors.Join(effect.Timeout, ctx.Err())
+		case doubt != nil:
+			return effect.Observation{}, errors.Join(effect.ContainerUnreadable, doubt)
+		case matches:
+			return effect.Found(effect.DigestMatch, evidence), nil
 		}
-		if evidence["found"], evidence["actualDigest"] = true, got; got != want {
-			return effect.NotFound(evidence), nil
-		}
-		return effect.Found(effect.DigestMatch, evidence), nil
+		return effect.NotFound(evidence), nil
 	})
 }
 
-var errNoFile = errors.New("no such file under the root")
+var (
+	errNoFile    = errors.New("no such file under the root")
+	errIrregular = errors.New("not a regular file")
+	errEscapes   = errors.New("the path leaves the root")
+)
 
 func digestFile(ctx context.Context, dir, path string) (string, error) {
-	root, err := os.OpenRoot(dir)
+	if err := ctx.Err(); err != nil {
+		return "", err
+	}
+	f, err := openUnder(dir, path)
 	if err != nil {
 		return "", err
 	}
-	defer root.Close()
-	// os.Root refuses what escapes, a dangling link included, with an error that
-	// is not ErrNotExist. O_NONBLOCK keeps a FIFO from blocking the open.
-	f, err := root.OpenFile(underRoot(dir, path), os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	switch {
-	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
-		return "", errNoFile
-	case errors.Is(err, syscall.ENXIO):
-		return "", effect.EvidenceConflict // a socket
-	case err != nil:
-		return "", err
-	}
 	defer f.Close()
-	if info, err := f.Stat(); err != nil {
+	info, err := f.Stat()
+	if err != nil {
 		return "", err
-	} else if !info.Mode().IsRegular() {
-		return "", effect.EvidenceConflict
 	}
-	hash := sha256.New()
+	if !info.Mode().IsRegular() {
+		return "", errIrregular
+	}
 	// Closing the file is what stops a long read when the context ends.
 	defer context.AfterFunc(ctx, func() { _ = f.Close() })()
-	if _, err := io.Copy(hash, f); err != nil {
+	hash := sha256.New()
+	// The wrapper hides File.WriteTo, which would ignore the buffer.
+	if _, err := io.CopyBuffer(hash, struct{ io.Reader }{f}, make([]byte, min(info.Size()+512, 128<<10))); err != nil {
 		return "", err
 	}
 	return canon.FormatDigest([sha256.Size]byte(hash.Sum(nil))), nil
 }
 
-// underRoot rewrites an absolute path, or one through an absolute link, relative
-// to the root: os.Root takes neither, even when they stay inside. What leaves the
-// root comes back with "..", for os.Root to refuse.
-func underRoot(dir, path string) string {
-	full := path
+func openUnder(dir, path string) (*os.File, error) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	// os.Root refuses what escapes, a dangling link included, with an error that
+	// is not ErrNotExist. O_NONBLOCK keeps a FIFO from blocking the open.
+	const flags = os.O_RDONLY | syscall.O_NONBLOCK
+	f, err := root.OpenFile(filepath.Clean(path), flags, 0)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if path, err = resolveUnder(dir, path); err != nil {
+			return nil, err
+		}
+		f, err = root.OpenFile(path, flags, 0)
+	}
+	switch {
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
+		return nil, errNoFile
+	case err != nil:
+		if info, statErr := root.Stat(path); statErr == nil && !info.Mode().IsRegular() {
+			return nil, errIrregular // a socket cannot be opened
+		}
+	}
+	return f, err
+}
+
+// resolveUnder resolves the links in the part of path that exists, and returns it
+// relative to the root: os.Root takes neither an absolute path nor an absolute
+// link, even one that stays inside. A link that leaves the root gives a path that
+// starts with "..", for os.Root to refuse.
+func resolveUnder(dir, path string) (string, error) {
+	realDir, err := filepath.EvalSymlinks(dir)
+	if err != nil {
+		return "", err
+	}
 	if !filepath.IsAbs(path) {
-		full = dir + string(filepath.Separator) + path
+		path = filepath.Join(dir, path)
 	}
-	realDir, dirErr := filepath.EvalSymlinks(dir)
-	if realPath, err := filepath.EvalSymlinks(full); err == nil && dirErr == nil {
-		dir, path = realDir, realPath
+	if !within(dir, path) && !within(realDir, path) {
+		return "", errEscapes
 	}
-	if rel, err := filepath.Rel(dir, path); err == nil && filepath.IsAbs(path) {
-		return rel
+	ancestor, rest := filepath.Clean(path), ""
+	for {
+		resolved, err := filepath.EvalSymlinks(ancestor)
+		if err == nil {
+			return filepath.Rel(realDir, filepath.Join(resolved, rest))
+		}
+		parent := filepath.Dir(ancestor)
+		if parent == ancestor {
+			return "", err
+		}
+		ancestor, rest = parent, filepath.Join(filepath.Base(ancestor), rest)
 	}
-	return path
+}
+
+func within(dir, path string) bool {
+	rel, err := filepath.Rel(dir, path)
+	return err == nil && filepath.IsLocal(rel)
 }
