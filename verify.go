@@ -23,6 +23,8 @@ type Report struct {
 	// Faults is empty for an intact ledger. It stops at 10,000, with a warning.
 	Faults   []Fault
 	Warnings []string
+	// Decisions is set by [WithDecisions].
+	Decisions *DecisionReport
 }
 
 // A Fault is one failed check.
@@ -34,6 +36,11 @@ type Fault struct {
 	// Checkpoint is the checkpoint's sequence, if one is concerned.
 	Checkpoint *int64
 	Detail     string
+	// From [WithDecisions]: the effect and the event of a link that fails, or the
+	// index at which the log's chain breaks.
+	Effect          ID
+	DecisionEventID string
+	DecisionIndex   *int64
 }
 
 const maxFaults = 10_000
@@ -67,7 +74,7 @@ func (v *verification) fault(err error, checkpoint *int64) error {
 	if len(v.Faults) == maxFaults {
 		v.warn("failures-truncated")
 	} else if !repeated {
-		v.Faults = append(v.Faults, Fault{d.Reason, d.Writer, d.Seq, checkpoint, d.Detail})
+		v.Faults = append(v.Faults, Fault{Reason: d.Reason, Writer: d.Writer, Seq: d.Seq, Checkpoint: checkpoint, Detail: d.Detail})
 	}
 	return nil
 }
