@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // ErrTooLarge is from ReadFile.
@@ -90,26 +91,47 @@ func WriteNew(fsys FS, name string, data []byte) error {
 	return cmp.Or(fsys.SyncDir(filepath.Dir(name)), err)
 }
 
-// MkdirAll makes dir and its parents durably.
+// Settle makes the names in dir durable before something is built on one of them,
+// since whoever made it may have died before syncing. A directory that cannot be
+// synced, for want of permission or on a read-only mount, is not one that this
+// user just wrote to.
+func Settle(fsys FS, dir string) error {
+	err := fsys.SyncDir(dir)
+	for _, unwritable := range []error{fs.ErrPermission, errors.ErrUnsupported, syscall.EROFS, syscall.EINVAL} {
+		if errors.Is(err, unwritable) {
+			return nil
+		}
+	}
+	return err
+}
+
+// MkdirAll makes dir and its parents durable, also those that exist: a program
+// that made them with os.MkdirAll has not synced them.
 func MkdirAll(fsys FS, dir string) error {
 	parent := filepath.Dir(dir)
-	if _, err := fsys.Stat(dir); err == nil {
-		// Its maker may have died before syncing it. A parent that cannot be
-		// synced is one that this user did not just write to.
-		if err := fsys.SyncDir(parent); !errors.Is(err, fs.ErrPermission) && !readOnlyMount(err) {
-			return err
-		}
+	if parent == dir {
 		return nil
-	} else if !errors.Is(err, fs.ErrNotExist) || parent == dir {
-		return err
 	}
 	if err := MkdirAll(fsys, parent); err != nil {
 		return err
 	}
-	if err := fsys.Mkdir(dir); err != nil && !errors.Is(err, fs.ErrExist) {
+	if found, err := Exists(fsys, dir); err != nil {
+		return err
+	} else if found {
+		return Settle(fsys, parent)
+	}
+	if err := Mkdir(fsys, dir); err != nil {
 		return err
 	}
 	return fsys.SyncDir(parent)
+}
+
+// Mkdir makes a directory if there is none.
+func Mkdir(fsys FS, dir string) error {
+	if err := fsys.Mkdir(dir); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
 }
 
 // Remove removes a file if it exists.

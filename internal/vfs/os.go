@@ -84,8 +84,3 @@ func (o osFS) Open(name string, flag int) (File, error) {
 	}
 	return f, nil
 }
-
-// readOnlyMount matches what syncing a directory gives on squashfs and the like.
-func readOnlyMount(err error) bool {
-	return errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EINVAL)
-}

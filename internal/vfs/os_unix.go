@@ -26,12 +26,13 @@ func infoOf(fi fs.FileInfo, err error) (Info, error) {
 	if err != nil {
 		return Info{}, err
 	}
-	return Info{fi.Size(), fi.Sys().(*syscall.Stat_t).Ino, fi.ModTime()}, nil
+	return Info{fi.Size(), fi.Sys().(*syscall.Stat_t).Ino, fi.ModTime(), fi.Mode()}, nil
 }
 
-func (osFS) Stat(name string) (Info, error) { return infoOf(os.Stat(name)) }
-func (f osFile) Stat() (Info, error)        { return infoOf(f.File.Stat()) }
-func (osFS) Rename(from, to string) error   { return os.Rename(from, to) }
+func (osFS) Stat(name string) (Info, error)  { return infoOf(os.Stat(name)) }
+func (osFS) Lstat(name string) (Info, error) { return infoOf(os.Lstat(name)) }
+func (f osFile) Stat() (Info, error)         { return infoOf(f.File.Stat()) }
+func (osFS) Rename(from, to string) error    { return os.Rename(from, to) }
 
 func (osFS) SyncDir(dir string) error {
 	f, err := openDir(dir)

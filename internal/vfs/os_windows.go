@@ -60,6 +60,14 @@ func (osFS) Stat(name string) (Info, error) {
 	return info, cmp.Or(err, f.Close())
 }
 
+func (osFS) Lstat(name string) (Info, error) {
+	fi, err := os.Lstat(name)
+	if err != nil {
+		return Info{}, err
+	}
+	return Info{Size: fi.Size(), ModTime: fi.ModTime(), Mode: fi.Mode()}, nil
+}
+
 func (f osFile) Stat() (Info, error) {
 	var d windows.ByHandleFileInformation
 	err := f.control("stat", func(fd uintptr) error { return windows.GetFileInformationByHandle(windows.Handle(fd), &d) })

@@ -4,6 +4,7 @@ package vfs
 
 import (
 	"io"
+	"io/fs"
 	"iter"
 	"time"
 )
@@ -14,6 +15,8 @@ type FS interface {
 	// Open takes the flags of os.OpenFile.
 	Open(name string, flag int) (File, error)
 	Stat(name string) (Info, error)
+	// Lstat is Stat, but does not follow a symbolic link.
+	Lstat(name string) (Info, error)
 	// List yields the names in a directory, in no order.
 	List(dir string) iter.Seq2[string, error]
 	Mkdir(name string) error
@@ -52,4 +55,6 @@ type Info struct {
 	Size    int64
 	ID      uint64 // the inode
 	ModTime time.Time
+	// Mode is from Lstat. Elsewhere it may be zero.
+	Mode fs.FileMode
 }
