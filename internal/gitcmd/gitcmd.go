@@ -44,7 +44,7 @@ func (e *Error) Error() string {
 // Run returns what git wrote to stdout. A non-zero exit is an [*Error]. Any
 // other error means that git did not start, or was stopped part of the way.
 func (g Git) Run(ctx context.Context, stdin string, args ...string) (string, error) {
-	stdout, _, err := g.run(ctx, stdin, args)
+	stdout, _, err := g.Output(ctx, stdin, args...)
 	return stdout, err
 }
 
@@ -52,7 +52,7 @@ func (g Git) Run(ctx context.Context, stdin string, args ...string) (string, err
 // remote, and any stderr is an [*Error]: git reports damage there and exits 0.
 func (g Git) Read(ctx context.Context, stdin string, args ...string) (string, error) {
 	g.Env = append(slices.Clip(g.Env), "GIT_ALLOW_PROTOCOL=", "GIT_NO_LAZY_FETCH=1", "GIT_OPTIONAL_LOCKS=0")
-	stdout, stderr, err := g.run(ctx, stdin, args)
+	stdout, stderr, err := g.Output(ctx, stdin, args...)
 	if err == nil && stderr != "" {
 		return "", &Error{Stderr: stderr}
 	}
@@ -67,7 +67,8 @@ func (g Git) Available() bool {
 
 var urlCredentials = regexp.MustCompile(`://[^/\s]*@`)
 
-func (g Git) run(ctx context.Context, stdin string, args []string) (string, string, error) {
+// Output is Run that also returns stderr, in the form that an [Error] has it.
+func (g Git) Output(ctx context.Context, stdin string, args ...string) (string, string, error) {
 	cmd := exec.CommandContext(ctx, cmp.Or(g.Program, "git"), args...)
 	stdout, stderr := &capped.Buffer{Max: maxStdout}, &capped.Buffer{Max: maxStderr}
 	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = g.Dir, strings.NewReader(stdin), stdout, stderr

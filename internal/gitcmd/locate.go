@@ -63,7 +63,7 @@ func locateAt(top, gitDir string) (Location, error) {
 	if err == nil && exists(gitDir, "commondir") {
 		commonDir, err = readPointer(filepath.Join(gitDir, "commondir"), "")
 	}
-	if err == nil && !(exists(gitDir, "HEAD") && exists(commonDir, "objects") && exists(commonDir, "refs")) {
+	if err == nil && (!exists(gitDir, "HEAD") || !exists(commonDir, "objects") || !exists(commonDir, "refs")) {
 		err = fmt.Errorf("the repository of %s lacks HEAD, objects or refs", top)
 	}
 	return Location{top, gitDir, commonDir}, err
@@ -83,6 +83,12 @@ func readPointer(file, prefix string) (string, error) {
 		dir = filepath.Dir(file) + string(filepath.Separator) + dir
 	}
 	return filepath.EvalSymlinks(dir)
+}
+
+// Git runs program in this repository. Left to itself, git would pass over a
+// damaged one and answer for the checkout around it.
+func (l Location) Git(program string) Git {
+	return Git{Dir: l.Top, Program: program, Env: []string{"GIT_CEILING_DIRECTORIES=" + filepath.Dir(l.Top)}}
 }
 
 // Open opens the repository with go-git, which refuses any that has an

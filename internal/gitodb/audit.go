@@ -46,7 +46,7 @@ func (a *Auditor) Audit(dir string, idSize int) (Audit, error) {
 }
 
 func (a *Auditor) audit(dir string, idSize, depth int, audit *Audit) error {
-	files, err := packFiles(dir)
+	files, err := PackFiles(dir)
 	if err != nil {
 		return err
 	}

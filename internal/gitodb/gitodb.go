@@ -101,7 +101,7 @@ func (db *DB) readLoose(id plumbing.Hash) (o Object, err error) {
 
 func (db *DB) readPacked(id plumbing.Hash) (Object, error) {
 	if !db.listed {
-		names, err := packFiles(db.Dir)
+		names, err := PackFiles(db.Dir)
 		if err != nil {
 			return Object{}, err
 		}
@@ -125,9 +125,12 @@ func (db *DB) readPacked(id plumbing.Hash) (Object, error) {
 	return Object{}, ErrMissing
 }
 
-// packFiles lists dir/pack, without the dot files that a repack is still writing.
-func packFiles(dir string) ([]string, error) {
+// PackFiles lists dir/pack, without the dot files that a repack is still writing.
+func PackFiles(dir string) ([]string, error) {
 	entries, err := os.ReadDir(filepath.Join(dir, "pack"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
 	var paths []string
 	for _, e := range entries {
 		if !strings.HasPrefix(e.Name(), ".") {

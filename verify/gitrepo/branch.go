@@ -1,0 +1,190 @@
+package gitrepo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing"
+
+	"github.com/effect-ledger/effect"
+	"github.com/effect-ledger/effect/adapters/trailer"
+	"github.com/effect-ledger/effect/internal/gitodb"
+)
+
+// A Commit is a commit to make. Branch and Context are its identity.
+type Commit struct {
+	// Branch must be the one that is checked out, such as "main".
+	Branch string `json:"branch"`
+	// Message gets the effect's trailer.
+	Message string `json:"message"`
+	// Paths are the files and directories to commit, as the work tree has them,
+	// relative to its top. With none, what is staged is committed. Their content
+	// is not part of the payload, so a replay may find it changed.
+	Paths []string `json:"paths,omitempty"`
+	// AllowEmpty commits even if nothing has changed.
+	AllowEmpty bool `json:"allowEmpty"`
+	// Sign signs it with git's configured key, and requires a good signature.
+	Sign bool `json:"sign"`
+	// Context and Links are those of [effect.Spec]. Context is required: it is
+	// all that tells this commit from the next one on the branch.
+	Context map[string]any `json:"-"`
+	Links   effect.Links   `json:"-"`
+}
+
+// Commit runs git commit as an effect, hooks included, and returns the commit's
+// ID. If git commits nothing, the error is [effect.ErrNotApplied].
+func (r *Repo) Commit(ctx context.Context, l *effect.Ledger, c Commit, opts ...effect.Option) (string, effect.Receipt, error) {
+	branch := branches + c.Branch
+	switch {
+	case !isRef(branch, branches):
+		return "", effect.Receipt{}, invalid("Commit.Branch must be a name that git check-ref-format accepts")
+	case strings.TrimSpace(c.Message) == "":
+		return "", effect.Receipt{}, invalid("Commit.Message is empty")
+	case len(c.Context) == 0:
+		return "", effect.Receipt{}, invalid("Commit.Context must say which commit this is, such as the release or the task")
+	case slices.ContainsFunc(c.Paths, func(path string) bool { return path == "" || strings.Contains(path, "\x00") }):
+		return "", effect.Receipt{}, invalid("each of Commit.Paths must name a file or a directory")
+	}
+	spec := effect.Spec{Kind: KindBranchCommit, Target: "x-git:" + branch, Context: c.Context, Links: c.Links, Expect: effect.Expect{Signed: c.Sign}}
+	return r.perform(ctx, l, spec, c, opts, func(v *view, ctx context.Context, id effect.ID) (string, error) {
+		before, err := v.ref(ctx, branch)
+		if err != nil {
+			return "", effect.NotApplied(err)
+		}
+		args, err := v.stage(ctx, c)
+		if err != nil {
+			return "", effect.NotApplied(err)
+		}
+		gitErr := v.write(ctx, trailer.Add(c.Message, id), args...)
+		// git has ended, so the branch says for good what it did.
+		ctx = context.WithoutCancel(ctx)
+		after, err := v.ref(ctx, branch)
+		if err == nil && gitErr != nil && after == before {
+			return "", effect.NotApplied(gitErr)
+		}
+		made, findErr := v.findCommit(ctx, after, id)
+		if made.id == "" {
+			return "", errors.Join(errors.New("the branch has no commit with the effect's trailer; a hook may have removed it"), gitErr, err, findErr)
+		}
+		return made.id, nil
+	})
+}
+
+// stage prepares the index, and returns the git command that commits it.
+func (v *view) stage(ctx context.Context, c Commit) ([]string, error) {
+	if current, err := v.checkedOut(ctx); err != nil {
+		return nil, err
+	} else if current != branches+c.Branch {
+		return nil, fmt.Errorf("the branch %q is not checked out", c.Branch)
+	}
+	args := []string{"commit", "--cleanup=whitespace", "--file=-"}
+	if c.AllowEmpty {
+		args = append(args, "--allow-empty")
+	}
+	if c.Sign {
+		args = append(args, "--gpg-sign")
+	}
+	if len(c.Paths) == 0 {
+		return args, nil
+	}
+	paths := []string{"--"}
+	for _, path := range c.Paths {
+		paths = append(paths, ":(literal)"+path)
+	}
+	// git commit --only takes no file that the index has never heard of.
+	untracked, err := v.git.Run(ctx, "", append([]string{"ls-files", "-z", "--others", "--exclude-standard"}, paths...)...)
+	if err == nil && untracked != "" {
+		err = v.write(ctx, untracked, "--literal-pathspecs", "add", "--intent-to-add", "--pathspec-from-file=-", "--pathspec-file-nul")
+	}
+	return slices.Concat(args, []string{"--only"}, paths), err
+}
+
+func (v *view) verifyBranchCommit(ctx context.Context, req effect.VerifyRequest) (effect.Observation, error) {
+	branch, ok := strings.CutPrefix(req.Target, "x-git:")
+	if _, err := effect.ParseID(string(req.ID)); err != nil || !ok || !isRef(branch, branches) {
+		return effect.Observation{}, badTarget("x-git:refs/heads/ and a valid branch name, with an effect ID to look for")
+	}
+	locked := v.locked(branch)
+	tip, err := v.ref(ctx, branch)
+	if err != nil {
+		return effect.Observation{}, err
+	}
+	if tip == "" {
+		// Only a branch that awaits its first commit is empty. Any other was
+		// renamed, or deleted with whatever it had.
+		if current, err := v.checkedOut(ctx); err != nil || current != branch {
+			return effect.Observation{}, errors.Join(fmt.Errorf("there is no branch %q", branch), err)
+		}
+	}
+	commit, err := v.findCommit(ctx, tip, req.ID)
+	switch missing := (map[string]any{"ref": branch, "tip": tip, "found": false}); {
+	case err != nil:
+		return effect.Observation{}, err
+	case commit.id != "":
+		return v.judgeCommit(ctx, commit, req)
+	case locked:
+		return effect.Undetermined(effect.ConsistencyLag, missing), nil
+	case v.shallow():
+		return effect.Undetermined(effect.PagingIncomplete, missing), nil
+	default:
+		return effect.NotFound(missing), nil
+	}
+}
+
+// nearCommits is about as many as can be read in the time that git takes to start.
+const nearCommits = 32
+
+// findCommit returns a commit with id's trailer among tip and its ancestors, or
+// the zero object. It trusts no date to end the search: anyone can set those.
+func (v *view) findCommit(ctx context.Context, tip string, id effect.ID) (object, error) {
+	if tip == "" {
+		return object{}, nil
+	}
+	v.db.Close() // the tip may be newer than the list of packs
+	near := nearCommits
+	if !v.native || v.has("objects/info/alternates") {
+		near = 1
+	}
+	queue, seen := []string{tip}, map[string]bool{tip: true}
+	for n := 0; n < len(queue) && ctx.Err() == nil; n++ {
+		if n == near && v.git.Available() {
+			return v.grepCommit(ctx, tip, id)
+		}
+		o, err := v.read(ctx, queue[n])
+		switch {
+		case errors.Is(err, gitodb.ErrMissing) && n > 0 && v.shallow():
+			continue
+		case err != nil:
+			return object{}, err
+		case o.kind != plumbing.CommitObject:
+			return object{}, fmt.Errorf("the history has %s, which is not a commit", o.id)
+		case trailer.Has(o.message(), id):
+			return o, nil
+		}
+		for _, parent := range o.headers("parent") {
+			if !seen[parent] {
+				parent = strings.Clone(parent) // or the whole commit stays in memory
+				queue, seen[parent] = append(queue, parent), true
+			}
+		}
+	}
+	return object{}, ctx.Err()
+}
+
+func (v *view) grepCommit(ctx context.Context, tip string, id effect.ID) (object, error) {
+	mentions, err := v.git.Read(ctx, "", "rev-list", "--encoding=none", "--fixed-strings", "--grep="+string(id), tip, "--")
+	if err != nil {
+		return object{}, err
+	}
+	for mention := range strings.FieldsSeq(mentions) {
+		if o, err := v.read(ctx, mention); err != nil {
+			return object{}, err
+		} else if trailer.Has(o.message(), id) {
+			return o, nil
+		}
+	}
+	return object{}, nil
+}

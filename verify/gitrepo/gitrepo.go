@@ -1,0 +1,108 @@
+// Package gitrepo commits, tags and pushes as effects, and verifies them. Give
+// [Repo.Verifiers] to the ledger, then call [Repo.Commit], [Repo.Tag] and
+// [Repo.Push], or run git yourself inside Do.
+//
+//	kind                 target                             present when
+//	git.commit           git:<id>                           the repository has that commit
+//	git.tag              git-tag:<name>                     it has that tag
+//	x.git.branch-commit  x-git:refs/heads/<name>            a commit on the branch has the effect's trailer
+//	x.git.push           x-git:<remote>:<ref>@<id>          the remote's ref is at that object, or past it
+//
+// Only the last asks a remote. The other verdicts are about this clone: a commit
+// that is present may never have been pushed, or may be on no branch.
+package gitrepo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/effect-ledger/effect"
+	"github.com/effect-ledger/effect/internal/gitodb"
+)
+
+// The kinds that a [Repo] verifies.
+const (
+	KindCommit       = "git.commit"
+	KindTag          = "git.tag"
+	KindBranchCommit = "x.git.branch-commit"
+	KindPush         = "x.git.push"
+)
+
+// A Repo is a git repository, which is opened afresh for each question. It is
+// safe for concurrent use, and must not be copied or changed after first use.
+type Repo struct {
+	// Dir is any directory of a work tree or of a bare repository.
+	Dir string
+	// Git is the git program. The default is git, from PATH. Verifiers run it
+	// only for a push, a signature, SHA-256, reftable, alternates or a long history.
+	Git string
+	// OpenPGPKeys is one armored block of public keys. If it is set, only these
+	// keys make a signature good, and neither git nor gpg is asked.
+	OpenPGPKeys string
+
+	auditor gitodb.Auditor
+}
+
+// Verifiers returns the verifiers of the four kinds. While Dir is not in a
+// repository they answer unknown, container-unreadable.
+func (r *Repo) Verifiers() []effect.EffectVerifier {
+	return []effect.EffectVerifier{
+		r.verifier(KindCommit, (*view).verifyCommit),
+		r.verifier(KindTag, (*view).verifyTag),
+		r.verifier(KindBranchCommit, (*view).verifyBranchCommit),
+		r.verifier(KindPush, (*view).verifyPush),
+	}
+}
+
+type question func(*view, context.Context, effect.VerifyRequest) (effect.Observation, error)
+
+func (r *Repo) verifier(kind string, q question) effect.EffectVerifier {
+	info := effect.VerifierInfo{Kind: kind, Version: "1.0.0", CanReportAbsent: true}
+	return effect.VerifierFunc(info, func(ctx context.Context, req effect.VerifyRequest) (effect.Observation, error) {
+		obs, err := r.ask(ctx, q, req)
+		if ctx.Err() != nil {
+			return effect.Observation{}, fmt.Errorf("%w: %w", effect.Timeout, ctx.Err())
+		}
+		if _, hasReason := errors.AsType[effect.Reason](err); err != nil && !hasReason {
+			err = fmt.Errorf("%w: %w", effect.ContainerUnreadable, err)
+		}
+		return obs, err
+	})
+}
+
+func (r *Repo) ask(ctx context.Context, q question, req effect.VerifyRequest) (effect.Observation, error) {
+	v, err := r.open(ctx)
+	if err != nil {
+		return effect.Observation{}, err
+	}
+	defer v.close()
+	return q(v, ctx, req)
+}
+
+func badTarget(form string) error {
+	return fmt.Errorf("%w: the target must be %s", effect.MalformedResponse, form)
+}
+
+// invalid refuses a helper's arguments, before anything is recorded.
+func invalid(rule string) error { return fmt.Errorf("%w: %s", effect.ErrInvalid, rule) }
+
+// perform runs write as the effect that spec describes, with request as its payload.
+func (r *Repo) perform(ctx context.Context, l *effect.Ledger, spec effect.Spec, request any, opts []effect.Option,
+	write func(*view, context.Context, effect.ID) (string, error),
+) (object string, receipt effect.Receipt, err error) {
+	if spec.Payload, err = effect.CanonicalJSON(request); err != nil {
+		return "", effect.Receipt{}, err
+	}
+	return effect.Call(ctx, l, spec, func(ctx context.Context, id effect.ID) (string, error) {
+		v, err := r.open(ctx)
+		if err == nil && !v.git.Available() {
+			err = errors.New("the git program was not found")
+		}
+		if err != nil {
+			return "", effect.NotApplied(err)
+		}
+		defer v.close()
+		return write(v, ctx, id)
+	}, opts...)
+}

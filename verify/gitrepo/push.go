@@ -1,0 +1,191 @@
+package gitrepo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/effect-ledger/effect"
+	"github.com/effect-ledger/effect/internal/gitcmd"
+	"github.com/effect-ledger/effect/verify"
+)
+
+// A Push is one ref to move on a remote. All but Links is its identity.
+type Push struct {
+	// Remote is the name of one of the repository's remotes, never a URL.
+	Remote string `json:"remote"`
+	// Ref is the full name on the remote: refs/heads/<name> or refs/tags/<name>.
+	Ref string `json:"ref"`
+	// Object is the full ID that [Repo.Commit] or [Repo.Tag] returned.
+	Object string `json:"object"`
+	// Context and Links are those of [effect.Spec].
+	Context map[string]any `json:"-"`
+	Links   effect.Links   `json:"-"`
+}
+
+var (
+	pushTarget = regexp.MustCompile(`^x-git:(\w[\w./-]*):(.+)@([0-9a-f]+)$`)
+	refused    = regexp.MustCompile(`(?m)^!\t[^\t]+\t(\[(?:remote )?rejected\].*)`)
+)
+
+// parsePush takes only branches and tags: a remote may hide any other ref.
+func parsePush(target string) (Push, bool) {
+	m := pushTarget.FindStringSubmatch(target)
+	if m == nil {
+		return Push{}, false
+	}
+	p := Push{Remote: m[1], Ref: m[2], Object: m[3]}
+	return p, (isRef(p.Ref, branches) || isRef(p.Ref, tags)) && gitcmd.IsObjectID(p.Object) && strings.Trim(p.Object, "0") != ""
+}
+
+// Push runs git push as an effect. It never forces. A remote that cannot be
+// reached beforehand, or that refuses the ref, is [effect.ErrNotApplied].
+func (r *Repo) Push(ctx context.Context, l *effect.Ledger, p Push, opts ...effect.Option) (effect.Receipt, error) {
+	target := "x-git:" + p.Remote + ":" + p.Ref + "@" + p.Object
+	if parsed, ok := parsePush(target); !ok || parsed.Ref != p.Ref {
+		return effect.Receipt{}, invalid("a Push needs a remote's name, a Ref under refs/heads/ or refs/tags/, and a full object ID in lower case")
+	}
+	spec := effect.Spec{Kind: KindPush, Target: target, Context: p.Context, Links: p.Links}
+	_, receipt, err := r.perform(ctx, l, spec, p, opts, func(v *view, ctx context.Context, _ effect.ID) (string, error) {
+		// Once git push has started, a failure no longer shows that nothing was sent.
+		if _, err := v.read(ctx, p.Object); err != nil {
+			return "", effect.NotApplied(err)
+		}
+		if before, err := v.checkPush(ctx, p); err != nil {
+			return "", effect.NotApplied(err)
+		} else if before.Result == effect.Present {
+			return p.Object, nil
+		}
+		out, err := v.git.Run(ctx, "", "push", "--porcelain", "--no-follow-tags", "--", p.Remote, p.Object+":"+p.Ref)
+		if m := refused.FindStringSubmatch(out); m != nil && err != nil {
+			return "", effect.NotApplied(fmt.Errorf("%.200q: %w", m[1], err))
+		}
+		return p.Object, err
+	})
+	if errors.Is(err, effect.ErrNoResult) {
+		err = nil // it happened, and there is no value to return
+	}
+	return receipt, err
+}
+
+func (v *view) verifyPush(ctx context.Context, req effect.VerifyRequest) (effect.Observation, error) {
+	p, ok := parsePush(req.Target)
+	if !ok || !v.isID(p.Object) {
+		return effect.Observation{}, badTarget("x-git:<remote>:<ref>@<full object ID>, with a ref under refs/heads/ or refs/tags/")
+	}
+	return v.checkPush(ctx, p)
+}
+
+func (v *view) checkPush(ctx context.Context, p Push) (effect.Observation, error) {
+	source, err := v.pushedTo(ctx, p.Remote)
+	if err != nil {
+		return effect.Observation{}, err
+	}
+	isTag, only := strings.HasPrefix(p.Ref, tags), "--heads"
+	if isTag {
+		only = "--tags"
+	}
+	list, err := v.git.Run(ctx, "", "ls-remote", only, "--", source, p.Ref, p.Ref+"^{}")
+	if err != nil {
+		return effect.Observation{}, remoteError(err)
+	}
+	refs := listedRefs(list)
+	tip := refs[p.Ref]
+	evidence := map[string]any{"remote": p.Remote, "ref": p.Ref, "object": p.Object, "tip": tip}
+	switch {
+	case tip == p.Object, refs[p.Ref+"^{}"] == p.Object:
+		return effect.Found(effect.StateMatch, evidence), nil
+	case tip == "":
+		return effect.NotFound(evidence), nil
+	case isTag || !v.isID(tip):
+		return effect.Undetermined(effect.EvidenceConflict, evidence), nil
+	}
+
+	git := v.git
+	if _, err := v.read(ctx, tip); err != nil {
+		scratch, err := os.MkdirTemp("", "effect-git-")
+		if err != nil {
+			return effect.Observation{}, err
+		}
+		defer os.RemoveAll(scratch)
+		if git, err = v.fetchAside(ctx, scratch, source, p.Ref); err != nil {
+			return effect.Observation{}, err
+		}
+	}
+	switch _, err := git.Read(ctx, "", "merge-base", "--is-ancestor", p.Object, tip); {
+	case err == nil:
+		return effect.Found(effect.StateMatch, evidence), nil
+	case !saidNo(err):
+		return effect.Observation{}, err
+	}
+	// A shallow clone may lack the link between the two, unless the remote is simply behind.
+	if v.shallow() {
+		if _, err := git.Read(ctx, "", "merge-base", "--is-ancestor", tip, p.Object); err != nil {
+			return effect.Undetermined(effect.PagingIncomplete, evidence), nil
+		}
+	}
+	return effect.NotFound(evidence), nil
+}
+
+// pushedTo returns what to give git to read from where it pushes for remote. A
+// remote may fetch from a mirror, which would answer for another repository.
+func (v *view) pushedTo(ctx context.Context, remote string) (string, error) {
+	pushURLs, err := v.git.Read(ctx, "", "remote", "get-url", "--push", "--all", "--", remote)
+	if err != nil {
+		return "", err
+	}
+	if strings.Count(pushURLs, "\n") != 1 {
+		return "", fmt.Errorf("the remote %q pushes to several URLs; give each its own remote", remote)
+	}
+	if fetchURL, err := v.git.Read(ctx, "", "remote", "get-url", "--", remote); err != nil || fetchURL == pushURLs {
+		return remote, err // by name, the remote's other settings apply
+	}
+	return strings.TrimSuffix(pushURLs, "\n"), nil
+}
+
+// fetchAside fetches ref's new objects into scratch, and returns a git that sees
+// them beside the repository's own. The repository is left as it was.
+func (v *view) fetchAside(ctx context.Context, scratch, source, ref string) (gitcmd.Git, error) {
+	git := v.git
+	git.Env = append(slices.Clip(git.Env), "GIT_OBJECT_DIRECTORY="+scratch)
+	if err := os.Mkdir(filepath.Join(scratch, "info"), 0o700); err != nil {
+		return git, err
+	}
+	if err := os.WriteFile(filepath.Join(scratch, "info", "alternates"), []byte(v.db.Dir+"\n"), 0o600); err != nil {
+		return git, err
+	}
+	_, err := git.Run(ctx, "", "fetch", "--quiet", "--refmap=", "--no-tags", "--no-prune", "--no-write-fetch-head",
+		"--no-recurse-submodules", "--no-auto-gc", "--no-write-commit-graph", "--", source, ref)
+	return git, remoteError(err)
+}
+
+var (
+	httpStatus = regexp.MustCompile(`returned error: (\d{3})`)
+	denied     = regexp.MustCompile(`Authentication failed|could not read (Username|Password)|Permission denied|Host key verification failed`)
+	noRemote   = regexp.MustCompile(`(?i)repository.* not found|does not appear to be a git repository`)
+)
+
+// remoteError gives a git that failed to talk to a remote its reason.
+func remoteError(err error) error {
+	exit, ran := errors.AsType[*gitcmd.Error](err)
+	if !ran {
+		return err
+	}
+	reason := effect.NetworkError
+	switch status := httpStatus.FindStringSubmatch(exit.Stderr); {
+	case status != nil:
+		code, _ := strconv.Atoi(status[1]) // three digits
+		reason = verify.Reply{Status: code}.Reason()
+	case denied.MatchString(exit.Stderr):
+		reason = effect.AuthDenied
+	case noRemote.MatchString(exit.Stderr):
+		reason = effect.ContainerUnreadable
+	}
+	return fmt.Errorf("%w: %w", reason, err)
+}

@@ -1,0 +1,180 @@
+// Package tracker verifies comments, closed issues and merged pull requests on
+// GitHub, GitHub Enterprise and Gitea. Give [Verifiers] to the ledger, and pass
+// each comment's body through adapters/marker inside fn.
+//
+// A target is github:owner/repo#N or gitea:owner/repo#N. It only selects among
+// the configured trackers: one that names any other repository sends no request.
+// Every request is a GET, and follows no redirect.
+package tracker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/effect-ledger/effect"
+	"github.com/effect-ledger/effect/verify"
+)
+
+// The kinds that [Verifiers] verify.
+const (
+	KindComment     = "tracker.comment"
+	KindIssueClosed = "tracker.issue.closed"
+	KindPRMerged    = "tracker.pr.merged"
+)
+
+// A Forge is a make of tracker, and the scheme of its targets.
+type Forge string
+
+// The forges. GitHub includes GitHub Enterprise.
+const (
+	GitHub Forge = "github"
+	Gitea  Forge = "gitea"
+)
+
+// A Tracker is one repository's issues and pull requests.
+type Tracker struct {
+	// Remote is the name of a git remote of Config.Dir, or a remote's URL. It
+	// gives the three members below their defaults. Without it and without
+	// Repository, it is origin.
+	Remote string
+	// Forge is needed unless the host is github.com, is under ghe.com, or has
+	// "gitea" in its name.
+	Forge Forge
+	// APIBase is where the REST API starts, such as https://example.com/git/api/v1.
+	// Set it if the remote is SSH and the API is not at the root of https://<host>.
+	APIBase string
+	// Repository is owner/repo. With APIBase, it makes Remote unnecessary.
+	Repository string
+
+	// Actor is the login that comments are posted as, with any [bot] suffix.
+	// Without it no comment is present.
+	Actor string
+	// ForbidActors are logins whose comments never count, even as Actor.
+	ForbidActors []string
+	// Token can read the repository. The default is AIWG_GITHUB_TOKEN or
+	// GITHUB_TOKEN, or AIWG_GITEA_TOKEN or GITEA_TOKEN, but only on the host of
+	// the forge's first tracker. With no token GitHub is read through gh.
+	Token string
+}
+
+// Config is how trackers are read.
+type Config struct {
+	// Trackers are the internal tracker, then any customer trackers. The default
+	// is one zero Tracker.
+	Trackers []Tracker
+	// Dir is any directory of the checkout whose remotes Trackers name.
+	Dir string
+
+	// MinAbsentAge is how long after a dispatch began "not there" is still
+	// unknown, consistency-lag. Zero is a minute, and negative is no wait.
+	MinAbsentAge time.Duration
+	// HeuristicWindow, if set, takes a comment by Actor with no marker for the
+	// effect if it was made within that long of the dispatch.
+	HeuristicWindow time.Duration
+	// MaxPages is the most pages of comments in one listing. The default is 100.
+	MaxPages int
+	// MaxResponseBytes is the largest reply. The default is 2 MiB. Gitea sends all
+	// of an issue's comments in one.
+	MaxResponseBytes int64
+
+	// Client sends the requests. The default is [http.DefaultClient].
+	Client *http.Client
+	// GH is the GitHub CLI. The default is gh, from PATH.
+	GH string
+	// Clock replaces [time.Now]. It should be the ledger's.
+	Clock func() time.Time
+}
+
+// Verifiers returns the verifiers of the three kinds. It reads the remotes and
+// the environment now, so nothing that changes later can send a token elsewhere.
+//
+// The error names each tracker that cannot be used, and why. The verifiers come
+// with it even so, and answer unknown, tracker-blocked for those.
+func Verifiers(cfg Config) ([]effect.EffectVerifier, error) {
+	cfg.MinAbsentAge = cmp.Or(cfg.MinAbsentAge, time.Minute)
+	if cfg.MaxPages <= 0 {
+		cfg.MaxPages = 100
+	}
+	if cfg.MaxResponseBytes <= 0 {
+		cfg.MaxResponseBytes = verify.DefaultMaxReply
+	}
+	if cfg.Clock == nil {
+		cfg.Clock = time.Now
+	}
+	sites, unusable := resolve(&cfg)
+	verifier := func(kind string, ask func(*query, context.Context) (effect.Observation, error)) effect.EffectVerifier {
+		info := effect.VerifierInfo{Kind: kind, Version: "1.0.0", CanReportAbsent: true}
+		return effect.VerifierFunc(info, func(ctx context.Context, req effect.VerifyRequest) (effect.Observation, error) {
+			q, err := newQuery(sites, req)
+			if errors.Is(err, effect.TrackerBlocked) {
+				err = errors.Join(err, unusable)
+			}
+			if err != nil {
+				return effect.Observation{}, err
+			}
+			return ask(q, ctx)
+		})
+	}
+	return []effect.EffectVerifier{
+		verifier(KindComment, (*query).verifyComment),
+		verifier(KindIssueClosed, (*query).verifyClosed),
+		verifier(KindPRMerged, (*query).verifyMerged),
+	}, unusable
+}
+
+// A query is one question about one issue or pull request.
+type query struct {
+	*site
+	req    effect.VerifyRequest
+	number int64
+	// began is before the first request, so no reply is older.
+	began    time.Time
+	evidence map[string]any
+}
+
+var issueRef = regexp.MustCompile(`^([^#]+)#([1-9][0-9]{0,14})$`)
+
+func newQuery(sites []*site, req effect.VerifyRequest) (*query, error) {
+	forge, ref, _ := strings.Cut(req.Target, ":")
+	m := issueRef.FindStringSubmatch(ref)
+	if m == nil || !isRepository(m[1]) {
+		return nil, fmt.Errorf("%w: the target must be github:owner/repo#N or gitea:owner/repo#N", effect.MalformedResponse)
+	}
+	i := slices.IndexFunc(sites, func(s *site) bool { return s.serves(Forge(forge), m[1]) })
+	if i < 0 {
+		return nil, fmt.Errorf("%w: the target is on none of the usable trackers", effect.TrackerBlocked)
+	}
+	s := sites[i]
+	number, _ := strconv.ParseInt(m[2], 10, 64) // at most 15 digits
+	if req.DispatchedAt.Before(req.IntentAt) {
+		req.DispatchedAt = req.IntentAt
+	}
+	access := "http-api"
+	if s.Token == "" {
+		access = "cli"
+	}
+	return &query{s, req, number, s.cfg.Clock(), map[string]any{"tracker": forge, "repository": m[1], "number": number, "access": access}}, nil
+}
+
+// absent concludes a complete read of the issue that did not show the effect.
+func (q *query) absent(ctx context.Context) (effect.Observation, error) {
+	if q.cfg.MinAbsentAge > 0 && q.began.Sub(q.req.DispatchedAt) < q.cfg.MinAbsentAge {
+		return effect.Undetermined(effect.ConsistencyLag, q.evidence), nil
+	}
+	if q.Token == "" {
+		if err := q.checkLogin(ctx); err != nil {
+			return effect.Observation{}, err
+		}
+	}
+	return effect.NotFound(q.evidence), nil
+}
+
+func malformed(what string) error { return fmt.Errorf("%w: %s", effect.MalformedResponse, what) }
