@@ -6,6 +6,7 @@
 package pgtest
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -108,6 +109,15 @@ func (s *Server) Crash() error { return s.run("pg_ctl", "stop", "-D", "data", "-
 // Resume starts a stopped server on the same port, and waits until it answers.
 func (s *Server) Resume() error {
 	return s.run("pg_ctl", "start", "-D", "data", "-l", "log", "-t", "120")
+}
+
+// Remember restarts the server, and keeps a copy of its files. After rewind the
+// server has only what it had then, as a lagging replica has once it is promoted.
+func (s *Server) Remember() (rewind func() error, err error) {
+	stopped := func(script string) error {
+		return cmp.Or(s.Crash(), s.box.command("/bin/sh", "-c", script).Run(), s.Resume())
+	}
+	return func() error { return stopped("rm -r data && mv earlier data") }, stopped("cp -a data earlier")
 }
 
 // Close stops the server and removes its files.

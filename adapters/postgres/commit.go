@@ -1,0 +1,291 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/effect-ledger/effect/internal/store"
+)
+
+const (
+	maxBatch = 256
+	// maxRounds bounds how often one batch is sealed again for rivals' commits.
+	maxRounds = 32
+	// waryBatches is how many batches read before they sign, after an intent
+	// turned out to be a repeat.
+	waryBatches = 4
+)
+
+var errContended = errors.New("other writers kept changing the same effects")
+
+// A chain is what this store knows of the segment that it appends to.
+type chain struct {
+	head    store.Head
+	fence   int64
+	keyring []byte
+	// current is unset when the above must be read again, and unanswered is set
+	// when a commit may still be on its way.
+	current, unanswered bool
+	wary                int
+	// damage stays: a database that has lost a record may have lost any.
+	damage error
+}
+
+// commitBatch signs on the hope that every new effect is new and every known one
+// unchanged, which makes a commit one round trip. Records are chained, so if
+// that fails for one request, the others are sealed again without it.
+func (s *pgStore) commitBatch(batch []*request) {
+	slices.SortFunc(batch, func(a, b *request) int { return cmp.Compare(a.effect, b.effect) })
+	if s.chain.wary > 0 && slices.ContainsFunc(batch, func(r *request) bool { return r.offered }) {
+		s.chain.wary--
+		for _, r := range batch {
+			r.unsure = r.unsure || r.offered
+		}
+	}
+	var err error
+	for round := 0; len(batch) > 0 && err == nil; round++ {
+		if round == maxRounds {
+			err = errContended
+			break
+		}
+		err = s.db.trip(context.Background(), func(ctx context.Context) (err error) {
+			batch, err = s.round(ctx, batch)
+			return err
+		})
+	}
+	for _, r := range batch {
+		r.err = err
+	}
+}
+
+// round returns the requests that have no result yet.
+func (s *pgStore) round(ctx context.Context, batch []*request) ([]*request, error) {
+	if err := s.catchUp(ctx); err != nil {
+		return batch, err
+	}
+	batch, err := s.examine(ctx, batch)
+	if err != nil {
+		return batch, err
+	}
+	var live *lease
+	batch = slices.DeleteFunc(batch, func(r *request) bool {
+		if !r.needsLease() {
+			return false
+		}
+		if r.lease.err() != nil || live != nil && live != r.lease {
+			r.err = errLeaseLost
+			return true
+		}
+		live = r.lease
+		return false
+	})
+	if len(batch) == 0 {
+		return nil, nil
+	}
+	verdict, err := s.send(ctx, batch, live)
+	if err != nil {
+		return batch, err
+	}
+	switch verdict {
+	case "committed":
+		for _, r := range batch {
+			r.err = nil
+		}
+		return nil, nil
+	case "stale":
+		s.chain.current = false
+		return batch, nil
+	case "lapsed":
+		live.lose()
+		return batch, nil
+	case "changed", "duplicate":
+	default:
+		return batch, fmt.Errorf("the database refused the commit: %s", verdict)
+	}
+	for _, r := range batch {
+		r.unsure = true
+	}
+	if verdict == "duplicate" {
+		// If an effect's own rows explain it, only that effect fails.
+		before := len(batch)
+		if batch, err = s.examine(ctx, batch); err == nil && len(batch) == before {
+			err = store.Damaged("index-segment-mismatch", "effect_ledger.records has rows that effect_ledger.writers and effect_ledger.effects do not count")
+		}
+	}
+	return batch, err
+}
+
+// examine reads the effects of the requests that need it, in one round trip.
+func (s *pgStore) examine(ctx context.Context, batch []*request) ([]*request, error) {
+	var effects []string
+	for _, r := range batch {
+		if r.unsure {
+			effects = append(effects, r.effect)
+		}
+	}
+	if effects == nil {
+		return batch, nil
+	}
+	states, keyring, err := s.read(ctx, effects)
+	if err != nil {
+		return batch, err
+	}
+	var pending []*request
+	for _, r := range batch {
+		if r.unsure {
+			st := &states[0]
+			if states = states[1:]; r.offered && len(st.records) > 0 {
+				s.chain.wary = waryBatches
+			}
+			if !r.learn(st, keyring, s.origin) {
+				continue
+			}
+		}
+		pending = append(pending, r)
+	}
+	return pending, nil
+}
+
+// send seals the batch and returns the verdict of effect_ledger.append.
+func (s *pgStore) send(ctx context.Context, batch []*request, live *lease) (verdict string, err error) {
+	var drafts []store.Draft
+	for _, r := range batch {
+		drafts = append(drafts, r.drafts...)
+	}
+	c := &s.chain
+	var lines []store.Line
+	if drafts != nil {
+		if lines, err = s.opts.Codec.Seal(c.keyring, c.head, drafts); err != nil {
+			c.current = false // the cause may be a keyring that has since changed
+			return "", err
+		}
+	}
+	var (
+		fresh, known, settled = []string{}, []string{}, []string{}
+		seen, counts          []int32
+		holders, newHolders   []int64
+		rows                  = newRecordColumns(len(lines))
+		head                  = c.head
+		leaseID               int64
+	)
+	for _, r := range batch {
+		r.lines, lines = lines[:len(r.drafts):len(r.drafts)], lines[len(r.drafts):]
+		for i, d := range r.drafts {
+			claim := cmp.Or(d.Dispatch, claimNone)
+			if store.RoleOf(d.Phase) == store.RoleOutcome {
+				claim, settled = claimOutcome, append(settled, r.effect)
+			}
+			rows.add(r.lines[i], r.seen+i, claim)
+			head.Count, head.Hash = head.Count+1, r.lines[i].Hash
+		}
+		if r.take && r.seen == 0 {
+			fresh = append(fresh, r.effect)
+			continue
+		}
+		known, holders, newHolders = append(known, r.effect), append(holders, r.holder), append(newHolders, r.newHolder())
+		seen, counts = append(seen, int32(r.seen)), append(counts, int32(r.seen+len(r.drafts)))
+	}
+	if live != nil {
+		leaseID = live.id
+	}
+	// Connecting comes apart from sending, since its failure leaves no doubt.
+	pooled, err := s.db.main.Acquire(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer pooled.Release()
+	err = conn{pooled}.row(ctx, `SELECT effect_ledger.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20)`,
+		s.id, s.origin, leaseID, head.Writer, c.fence, c.head.Count, c.head.Hash, head.Hash,
+		fresh, known, seen, holders, counts, newHolders, settled,
+		rows.effects, rows.ordinals, rows.claims, rows.phases, rows.lines).Scan(&verdict)
+	if err != nil && !rolledBack(err) && !pgconn.SafeToRetry(err) {
+		c.current, c.unanswered = false, true
+		for _, r := range batch {
+			r.inDoubt, r.unsure = true, true
+		}
+	} else if err == nil && verdict == "committed" {
+		c.head = head
+	}
+	return verdict, err
+}
+
+// recordColumns is rows of effect_ledger.records, a slice to a column.
+type recordColumns struct {
+	effects, phases  []string
+	ordinals, claims []int32
+	lines            [][]byte
+}
+
+func newRecordColumns(n int) *recordColumns {
+	return &recordColumns{make([]string, 0, n), make([]string, 0, n), make([]int32, 0, n), make([]int32, 0, n), make([][]byte, 0, n)}
+}
+
+func (c *recordColumns) add(line store.Line, ordinal, claim int) {
+	c.effects, c.phases, c.lines = append(c.effects, line.Effect), append(c.phases, line.Phase), append(c.lines, line.Raw)
+	c.ordinals, c.claims = append(c.ordinals, int32(ordinal)), append(c.claims, int32(claim))
+}
+
+// catchUp makes the chain current, on the writer of the newest lease.
+func (s *pgStore) catchUp(ctx context.Context) error {
+	c := &s.chain
+	writer := s.current.Load().writer
+	if c.damage != nil || c.current && c.head.Writer == writer {
+		return c.damage
+	}
+	var err error
+	if c.head.Writer != "" && c.head.Writer != writer {
+		err = s.readHead(ctx)
+	}
+	if err == nil {
+		if c.head.Writer != writer {
+			c.head = store.Head{Writer: writer}
+		}
+		err = s.readHead(ctx)
+	}
+	if err == nil {
+		// Read after the fence, so that a newer keyring means a higher fence.
+		_, c.keyring, err = s.read(ctx, nil)
+	}
+	if _, damaged := errors.AsType[*store.Damage](err); damaged {
+		c.damage = err
+	}
+	c.current = err == nil
+	return err
+}
+
+// readHead first settles a commit that got no answer: raising the fence waits
+// for it if it is running, stops it if it is not, and makes it durable if it is
+// done. It then requires the segment to still hold all that it was known to.
+func (s *pgStore) readHead(ctx context.Context) error {
+	c := &s.chain
+	sql := `SELECT count, hash, fence FROM effect_ledger.writers WHERE ledger = $1 AND writer = $2`
+	if c.unanswered {
+		sql = `UPDATE effect_ledger.writers SET fence = fence + 1 WHERE ledger = $1 AND writer = $2 RETURNING count, hash, fence`
+	}
+	head := store.Head{Writer: c.head.Writer}
+	err := s.db.row(ctx, sql, s.id, head.Writer).Scan(&head.Count, &head.Hash, &c.fence)
+	lost := errors.Is(err, pgx.ErrNoRows) || err == nil && head.Count < c.head.Count
+	if err == nil && !lost && head != c.head && c.head.Count > 0 {
+		var line []byte
+		err = s.db.row(ctx, `SELECT line FROM effect_ledger.records WHERE ledger = $1 AND writer = $2 AND seq = $3`, s.id, head.Writer, c.head.Count-1).Scan(&line)
+		lost = errors.Is(err, pgx.ErrNoRows) || err == nil && !s.hasHash(line, c.head.Hash)
+	}
+	if lost {
+		return store.At(store.Damaged("segment-truncated", "the database has lost records that it had committed, as after a restore or a failover"), head.Writer, max(c.head.Count-1, 0))
+	}
+	if err == nil {
+		c.head, c.unanswered = head, false
+	}
+	return err
+}
+
+func (s *pgStore) hasHash(line []byte, hash string) bool {
+	meta, err := s.opts.Codec.Inspect(line)
+	return err == nil && meta.Hash == hash
+}

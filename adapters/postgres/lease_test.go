@@ -1,0 +1,116 @@
+package postgres
+
+import (
+	"bytes"
+	"context"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/effect-ledger/effect"
+	"github.com/effect-ledger/effect/internal/pgtest"
+)
+
+func TestLeaseIsRenewedWhileFnRuns(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	l, rival := r.keep(Open(r.ctx, r.dsn, r.cfg)), r.open()
+	_, err := l.Do(r.ctx, spec(1), func(ctx context.Context, id effect.ID) error {
+		time.Sleep(defaults.lease + time.Second)
+		r.is(errorOf(rival.Reconcile(r.ctx, id)), effect.ErrInFlight)
+		r.ok(ctx.Err())
+		return r.send(ctx, id)
+	})
+	r.ok(err)
+}
+
+func TestLostConnectionDoesNotEndAFlight(t *testing.T) {
+	r := newRig(t)
+	l := r.open()
+	_, err := l.Do(r.ctx, spec(1), func(ctx context.Context, id effect.ID) error {
+		r.sql(`SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()`)
+		r.is(errorOf(r.open().Reconcile(r.ctx, id)), effect.ErrInFlight)
+		r.ok(ctx.Err())
+		return r.send(ctx, id)
+	})
+	r.ok(err)
+	r.holds(l, 1, "intent completed")
+}
+
+func TestLostLeaseCancelsFnAndItsLateOutcomeIsRecorded(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	proxy := r.server.Proxy(t)
+	l, rival := r.openVia(proxy, Lease(3*time.Second)), r.open()
+	receipt, err := l.Do(r.ctx, spec(1), func(ctx context.Context, id effect.ID) error {
+		proxy.Judge(func([]byte) pgtest.Fault { return pgtest.CutBefore })
+		<-ctx.Done()
+		r.do(rival, 1, effect.ErrAbsent, 0)
+		proxy.Judge(nil)
+		return r.send(ctx, id)
+	})
+	r.check(err == nil && receipt.Verified && !receipt.Replayed, "the late outcome: %+v, %v", receipt, err)
+	r.holds(rival, 1, "intent reconciled completed")
+	r.do(rival, 1, nil, 1)
+	r.do(l, 2, nil, 1)
+	r.check(len(r.verify(l).Writers) == 2, "the new lease took a new writer")
+}
+
+func TestLateOutcomeAfterARivalsOutcome(t *testing.T) {
+	r := newRig(t)
+	l := r.open()
+	r.ok(errorOf(l.Do(r.ctx, spec(1), func(ctx context.Context, id effect.ID) error {
+		r.ok(r.send(ctx, id))
+		r.expireLeases()
+		r.do(r.open(), 1, nil, 1) // on the same writer
+		return nil
+	})))
+	r.holds(l, 1, "intent reconciled completed reconciled")
+	r.verify(l)
+}
+
+// The replica's own clock says that its lease is good. Only the database knows better.
+func TestExpiredLeaseStartsNothing(t *testing.T) {
+	r := newRig(t)
+	l := r.open()
+	r.expireLeases()
+	r.do(l, 1, effect.ErrUnavailable, 0)
+	r.holds(l, 1, "")
+	r.do(l, 1, nil, 1)
+}
+
+func TestPausedReplicaLeavesItsRivalsResultAlone(t *testing.T) {
+	r := newRig(t)
+	proxy := r.server.Proxy(t)
+	l := r.openVia(proxy)
+
+	// Paused just before it starts a second dispatch, which first drops any result.
+	r.is(errorOf(l.Do(r.ctx, spec(1), notSent)), effect.ErrNotApplied)
+	var once sync.Once
+	proxy.Judge(func(request []byte) pgtest.Fault {
+		if bytes.Contains(request, []byte("DELETE FROM effect_ledger.blobs")) {
+			once.Do(func() {
+				r.expireLeases()
+				r.call(r.open(), 1, "rival", "rival")
+			})
+		}
+		return pgtest.Pass
+	})
+	r.check(errorOf(l.Do(r.ctx, spec(1), r.send)) != nil, "the paused replica went on")
+	r.call(r.open(), 1, "again", "rival")
+	r.do(l, 1, nil, 1)
+
+	// Paused inside fn, while an operator settles the effect with a value.
+	l = r.open()
+	_, _, err := effect.Call(r.ctx, l, spec(2), func(ctx context.Context, id effect.ID) (string, error) {
+		r.expireLeases()
+		operator := r.open()
+		e, err := operator.Lookup(r.ctx, id)
+		r.ok(err)
+		r.ok(errorOf(operator.Resolve(r.ctx, id, effect.Resolution{Verdict: effect.Done, By: "on-call", Reason: "seen", Seen: e.Revision, Value: "settled"})))
+		return "late", r.send(ctx, id)
+	})
+	r.ok(err)
+	r.call(r.open(), 2, "again", "settled")
+	r.verify(l)
+}
