@@ -9,9 +9,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/ed25519"
-	"sync"
 	"testing"
-	"time"
 
 	"github.com/effect-ledger/effect"
 )
@@ -56,27 +54,4 @@ func verify(dir string, cfg effect.Config) error {
 	}
 	_, err = l.Verify(context.Background())
 	return cmp.Or(err, l.Close())
-}
-
-// A Clock moves only when told to. Give its Now to [effect.Config].Clock.
-type Clock struct {
-	mu  sync.Mutex
-	now time.Time
-}
-
-// NewClock returns a clock that stands at the present.
-func NewClock() *Clock { return &Clock{now: time.Now().UTC().Truncate(time.Millisecond)} }
-
-// Now returns the clock's time.
-func (c *Clock) Now() time.Time {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.now
-}
-
-// Advance moves the clock by d, which may be negative.
-func (c *Clock) Advance(d time.Duration) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.now = c.now.Add(d)
 }
