@@ -1,0 +1,201 @@
+// Package cli is the effect command. Call [Main] to build it with your own
+// verifiers:
+//
+//	package main
+//
+//	import "github.com/effect-ledger/effect/adapters/cli"
+//
+//	func main() { cli.Main(refundVerifier, emailVerifier) }
+//
+// [Program] runs it inside another program or a test. docs/cli.md describes the
+// commands, their output and the configuration.
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/effect-ledger/effect"
+)
+
+// Main runs the command with the process's arguments, and exits. See
+// [Program.Verifiers].
+func Main(verifiers ...effect.EffectVerifier) {
+	p := Program{Verifiers: verifiers, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+	os.Exit(p.Run(context.Background(), os.Args[1:]...))
+}
+
+// A Program is the command with its verifiers and streams. A nil stream is
+// empty, or discards.
+type Program struct {
+	// Verifiers are added to the built-in ones. One of a built-in kind replaces it.
+	Verifiers      []effect.EffectVerifier
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+}
+
+// Run runs one command line, without the program's name, and returns its exit
+// code. While it has a ledger open, SIGINT and SIGTERM end the command in order.
+func (p Program) Run(ctx context.Context, args ...string) int {
+	p.Stdin = cmp.Or[io.Reader](p.Stdin, strings.NewReader(""))
+	p.Stdout, p.Stderr = cmp.Or(p.Stdout, io.Discard), cmp.Or(p.Stderr, io.Discard)
+	a := &app{Program: p, ctx: ctx, replyTo: p.Stdout}
+	root := a.rootCommand()
+	root.SetArgs(append([]string{}, args...)) // nil would mean os.Args
+	root.SetIn(p.Stdin)
+	root.SetOut(p.Stdout)
+	root.SetErr(p.Stderr)
+	cmd, err := root.ExecuteContextC(ctx)
+	if cmd.Name() == "run" {
+		a.replyTo = p.Stderr // standard output is the command's
+	}
+	// The ledger is closed first, so that a slow reader of the output holds no lock.
+	for _, undo := range slices.Backward(a.deferred) {
+		undo()
+	}
+	if err != nil {
+		a.reply = a.failed(err).reply()
+		if a.format == "" && asksForText(args) {
+			a.format = formatText
+		}
+	}
+	return a.print()
+}
+
+// An app is one run of the command.
+type app struct {
+	Program
+	ctx context.Context
+
+	// The flags that every command has.
+	projectDir, subsystem, format string
+	dir, configFile, keyFile      string
+	sinkDir, sinkGit              string
+
+	site
+	// inherited: the command asks targets about effects that others described.
+	inherited bool
+	stdinRead bool
+	deferred  []func()
+	reply     *reply
+	replyTo   io.Writer
+}
+
+const rootHelp = `Effect makes side effects safe to retry and provable afterwards. It keeps a
+signed ledger of what was intended, and of what each target confirmed.
+
+Output is one line of JSON; add --format text to read it yourself.
+
+Exit codes:
+  0  present, recorded or intact     4  unknown: do not repeat the effect
+  1  internal error, or no key       5  conflict
+  2  usage error or bad input        6  the ledger fails a check
+  3  absent or failed                7  the ledger is unavailable`
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use: "effect", Long: rootHelp, Version: version(),
+		Example: `  effect keys init
+  effect run --kind git.tag --target git-tag:v1.2.0 -- git tag v1.2.0
+  effect list --open --format text
+  effect verify --dir /var/lib/agent`,
+		SilenceErrors: true, SilenceUsage: true, SuggestionsMinimumDistance: 2,
+		Args: noSubcommand, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	root.SetFlagErrorFunc(flagError)
+	f := flags{root, root.PersistentFlags()}
+	f.path(&a.projectDir, "project-dir", "the project's `directory` (default: the project you are in)")
+	f.path(&a.dir, "dir", "use the ledger that a program keeps in this `root`")
+	f.choice(&a.subsystem, "subsystem", "the ledger's `name` (default delivery)", subsystems...)
+	f.choice(&a.format, "format", "the output's `format` (default json)", "json", formatText)
+	f.path(&a.configFile, "config", "configuration `file` (default .aiwg/aiwg.config)")
+	f.keyPath(&a.keyFile, "key-file", "sign with the key in this `file`")
+	f.path(&a.sinkDir, "sink-dir", "keep checkpoints in this `directory`")
+	f.path(&a.sinkGit, "sink-git", "keep checkpoints in a ref of this git `repository`")
+	f.Bool("json", false, "")
+	_ = f.MarkHidden("json") // the reference takes it, to no effect
+
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Perform an effect:", []*cobra.Command{a.runCommand(), a.idCommand(), a.intentCommand(), a.recordCommand(), a.failCommand()}},
+		{"Find out what happened:", []*cobra.Command{
+			a.lookupCommand(), a.listCommand(), a.probeCommand(), a.reconcileCommand(), a.recoverCommand(), a.resolveCommand(), a.kindsCommand(),
+		}},
+		{"Audit:", []*cobra.Command{a.verifyCommand(), a.checkpointCommand(), a.reportCommand(), a.exportCommand()}},
+		{"Maintain:", []*cobra.Command{a.keysCommand(), a.purgeCommand(), a.repairCommand(), a.recoverLockCommand(), a.copyCommand()}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, cmd := range group.commands {
+			cmd.GroupID = group.title
+			root.AddCommand(cmd)
+		}
+	}
+	root.AddCommand(a.versionCommand())
+	return root
+}
+
+// does makes run the work of cmd. Unless cmd says otherwise it takes no argument.
+func (a *app) does(cmd *cobra.Command, run func(args []string) (*reply, error)) *cobra.Command {
+	if cmd.Args == nil {
+		cmd.Args, cmd.ValidArgsFunction = atMost(0), cobra.NoFileCompletions
+	}
+	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
+		a.reply, err = run(args)
+		return err
+	}
+	return cmd
+}
+
+// catchSignals makes the first SIGINT or SIGTERM end a.ctx, so that outcomes are
+// written and locks released. A second one kills the process as usual.
+func (a *app) catchSignals() {
+	signals := []os.Signal{syscall.SIGTERM}
+	if !signal.Ignored(os.Interrupt) {
+		signals = append(signals, os.Interrupt)
+	}
+	ctx, stop := signal.NotifyContext(a.ctx, signals...)
+	context.AfterFunc(ctx, stop)
+	a.ctx, a.deferred = ctx, append(a.deferred, stop)
+}
+
+// uninterrupted is for reporting work that is already done.
+func (a *app) uninterrupted() context.Context { return context.WithoutCancel(a.ctx) }
+
+const modulePath = "github.com/effect-ledger/effect"
+
+// version is this module's, also where it is a dependency of a team's own build.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, m := range append(info.Deps, &info.Main) {
+			if m.Path == modulePath && m.Version != "" {
+				return m.Version
+			}
+		}
+	}
+	return "(devel)"
+}
+
+func (a *app) versionCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "version", Short: "Print the version", Example: "  effect version --format text"}
+	return a.does(cmd, func([]string) (*reply, error) {
+		doc := struct {
+			Version  string `json:"version"`
+			Go       string `json:"go"`
+			Platform string `json:"platform"`
+		}{version(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+		return newReply("version", exitOK, doc, fmt.Sprintf("effect %s (%s, %s)", doc.Version, doc.Go, doc.Platform)), nil
+	})
+}

@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/effect-ledger/effect"
+)
+
+// The members that several commands print, under the reference's names.
+
+type receiptDoc struct {
+	ID            effect.ID    `json:"effectId"`
+	Derivation    string       `json:"idDerivation"`
+	Phase         effect.Phase `json:"phase"`
+	PayloadDigest string       `json:"payloadDigest"`
+	Writer        string       `json:"writer"`
+	Seq           int64        `json:"seq"`
+	RecordHash    string       `json:"recordHash"`
+	Idempotent    bool         `json:"idempotent"`
+	ExitCode      int          `json:"exitCode"`
+}
+
+// receiptOf returns nil if no record has the phase, also before its purge.
+// idempotent says that the record was there before this command.
+func receiptOf(records []effect.Record, phase effect.Phase, idempotent bool) *receiptDoc {
+	i := slices.IndexFunc(records, func(r effect.Record) bool {
+		return r.Phase == phase || r.Tombstone != nil && r.Tombstone.OriginalPhase == phase
+	})
+	if i < 0 {
+		return nil
+	}
+	r := records[i]
+	return &receiptDoc{r.ID, r.ID.Derivation(), phase, r.PayloadDigest, r.Writer, r.Seq, r.Hash, idempotent, exitOK}
+}
+
+func (r *receiptDoc) String() string {
+	again := ""
+	if r.Idempotent {
+		again = ", idempotent"
+	}
+	return fmt.Sprintf("%s %s (%s#%d%s)", r.Phase, r.ID, r.Writer, r.Seq, again)
+}
+
+// holding returns the records of a verifier's answer, newest first. Others may
+// have appended since it was given.
+func holding(e effect.Entry, v effect.Verification) []effect.Record {
+	var records []effect.Record
+	for _, r := range slices.Backward(e.Records) {
+		if w := r.Verification; w != nil && w.CheckedAt.Equal(v.CheckedAt) && w.Reason == v.Reason && w.EvidenceDigest == v.EvidenceDigest {
+			records = append(records, r)
+		}
+	}
+	return records
+}
+
+type verificationDoc struct {
+	effect.Verification
+	CheckedAt string `json:"checkedAt"`
+}
+
+// verificationOf returns nil where no verifier has answered.
+func verificationOf(v *effect.Verification) *verificationDoc {
+	if v == nil || v.Reason == "" {
+		return nil
+	}
+	return &verificationDoc{*v, stamp(v.CheckedAt)}
+}
+
+// An answerDoc is a verifier's answer, with the evidence that is not recorded.
+type answerDoc struct {
+	Verification *verificationDoc `json:"verification,omitempty"`
+	Evidence     map[string]any   `json:"evidence,omitempty"`
+}
+
+func answerOf(v effect.Verification) answerDoc { return answerDoc{verificationOf(&v), v.Evidence} }
+
+func answerLine(id effect.ID, v effect.Verification) string {
+	return fmt.Sprintf("%s %s (%s)", v.Result, id, string(v.Reason))
+}
+
+var exitByResult = map[effect.Result]int{effect.Present: exitOK, effect.Absent: exitAbsent, effect.Unknown: exitUnknown}
+
+// exitOfAnswer takes absent for doubt if the target had accepted the effect: a
+// script that sees 3 may repeat it.
+func exitOfAnswer(e effect.Entry, result effect.Result) int {
+	if result == effect.Absent && e.Acknowledged {
+		return exitUnknown
+	}
+	return exitByResult[result]
+}
+
+// exitOf is the exit code for where an effect stands.
+func exitOf(e effect.Entry) int {
+	switch {
+	case e.Outcome == effect.PhaseCompleted:
+		return exitOK
+	case e.Status == effect.StatusReconciled:
+		return exitOfAnswer(e, e.Verification.Result)
+	case e.Status == effect.StatusNone, e.Outcome == effect.PhaseFailed:
+		return exitAbsent
+	}
+	return exitUnknown
+}

@@ -1,0 +1,162 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/effect-ledger/effect"
+)
+
+type lookupDoc struct {
+	ID         effect.ID      `json:"effectId"`
+	Found      bool           `json:"found"`
+	Status     effect.Status  `json:"status"`
+	Result     *effect.Result `json:"result,omitempty"`
+	Kind       string         `json:"kind,omitempty"`
+	Target     string         `json:"target,omitempty"`
+	Context    map[string]any `json:"context,omitempty"`
+	Tombstoned bool           `json:"tombstoned"`
+	Verified   bool           `json:"verified"`
+	Revision   string         `json:"revision,omitempty"`
+	NextStep   string         `json:"nextStep,omitempty"`
+	// Latest may be newer than a completed, which it does not overturn.
+	Latest  *verificationDoc `json:"latestVerification,omitempty"`
+	Records []summaryDoc     `json:"records"`
+}
+
+type summaryDoc struct {
+	Phase         effect.Phase     `json:"phase"`
+	Writer        string           `json:"writer"`
+	Seq           int64            `json:"seq"`
+	RecordHash    string           `json:"recordHash"`
+	RecordedAt    string           `json:"recordedAt"`
+	PayloadDigest string           `json:"payloadDigest"`
+	KeyID         string           `json:"keyid"`
+	Verification  *verificationDoc `json:"verification,omitempty"`
+	Failure       *effect.Failure  `json:"failure,omitempty"`
+	Tombstone     *tombstoneDoc    `json:"tombstone,omitempty"`
+	Links         effect.Links     `json:"links,omitzero"`
+	Note          string           `json:"note,omitempty"`
+	Dispatch      int              `json:"dispatch,omitempty"`
+}
+
+type tombstoneDoc struct {
+	effect.Tombstone
+	PurgedAt string `json:"purgedAt"`
+}
+
+func summaries(records []effect.Record) []summaryDoc {
+	docs := make([]summaryDoc, len(records))
+	for i, r := range records {
+		docs[i] = summaryDoc{
+			r.Phase, r.Writer, r.Seq, r.Hash, stamp(r.RecordedAt), r.PayloadDigest, r.KeyID,
+			verificationOf(r.Verification), r.Failure, nil, r.Links, r.Note, r.Dispatch,
+		}
+		if r.Tombstone != nil {
+			docs[i].Tombstone = &tombstoneDoc{*r.Tombstone, stamp(r.Tombstone.PurgedAt)}
+		}
+	}
+	return docs
+}
+
+func (a *app) lookupCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "lookup ID [flags]", Short: "Show what the ledger holds about an effect",
+		Long: `Lookup asks no target and needs no key. It exits 0 for completed, 3 for no
+record, failed or absent, and 4 for an effect that may have happened.`,
+		Example: "  effect lookup \"$id\"\n  effect lookup --kind git.tag --target git-tag:v1.2.0 --format text",
+		Args:    atMost(1),
+	}
+	r := a.request(cmd).withIdentity()
+	return a.does(cmd, func(args []string) (*reply, error) {
+		if err := r.name(args); err != nil {
+			return nil, err
+		}
+		e := effect.Entry{Receipt: effect.Receipt{ID: r.id, Status: effect.StatusNone}}
+		l, err := a.open(reading)
+		if err == nil {
+			e, err = l.Lookup(a.ctx, r.id)
+		}
+		if err != nil && !a.notStarted(err) {
+			return nil, err
+		}
+		return lookupReply(e), nil
+	})
+}
+
+func lookupReply(e effect.Entry) *reply {
+	doc := &lookupDoc{
+		ID: e.ID, Found: e.Status != effect.StatusNone, Status: e.Status, Kind: e.Kind, Target: e.Target, Context: e.Context,
+		Tombstoned: e.Status == effect.StatusTombstoned, Verified: e.Verified, Revision: e.Revision, NextStep: nextStep(e).name,
+		Latest: verificationOf(e.Latest), Records: summaries(e.Records),
+	}
+	headline := fmt.Sprintf("%s %s", e.Status, e.ID)
+	if e.Status == effect.StatusCompleted || e.Status == effect.StatusReconciled {
+		doc.Result = &e.Verification.Result
+		headline += fmt.Sprintf(" (%s)", doc.Result)
+	}
+	out := newReply("lookup", exitOf(e), doc, headline)
+	if doc.Found {
+		out.addf("  %s", describeEffect(e.Kind, e.Target, e.Context))
+	}
+	var rows [][]string
+	for _, r := range e.Records {
+		rows = append(rows, []string{"  " + stamp(r.RecordedAt), fmt.Sprintf("%s#%d", r.Writer, r.Seq), string(r.Phase), detailOf(r)})
+	}
+	out.text = append(out.text, table(rows)...)
+	if step := nextStep(e); step.name != "" {
+		out.addf("  next: %s", step.advice)
+	}
+	return out
+}
+
+func detailOf(r effect.Record) string {
+	switch v := r.Verification; {
+	case r.Note != "":
+		return fmt.Sprintf("dispatch %d %s", r.Dispatch, r.Note)
+	case r.Failure != nil:
+		return string(r.Failure.Reason)
+	case r.Tombstone != nil:
+		return "was " + string(r.Tombstone.OriginalPhase)
+	case v == nil:
+		return ""
+	case v.Verifier.Version == "0.0.0" && v.EvidenceDigest != "":
+		return "an operator's word"
+	default:
+		return fmt.Sprintf("%s (%s)", v.Result, string(v.Reason))
+	}
+}
+
+func describeEffect(kind, target string, context map[string]any) string {
+	line := kind + " " + cmp.Or(target, "(purged)")
+	if len(context) > 0 {
+		text, _ := effect.CanonicalJSON(context) // a record held it
+		line += " " + string(text)
+	}
+	return line
+}
+
+// A step is what an operator does next about an open effect.
+type step struct{ name, advice string }
+
+func nextStep(e effect.Entry) step {
+	switch v := e.Verification; {
+	case !e.Open:
+		return step{}
+	case e.Retryable:
+		return step{"retry", "nothing took effect, so its caller may run it again"}
+	case v.Result == effect.Absent && e.Acknowledged:
+		return step{"resolve", "the target accepted it but does not show it; check there, then effect resolve"}
+	case v.Result == effect.Absent:
+		return step{"resolve", "the target does not show it; once it can no longer land, effect resolve --as not-done"}
+	case v.Reason == effect.VerifierMissing:
+		return step{"resolve", "no verifier knew its kind; let its program recover it, or check the target, then effect resolve"}
+	case v.Reason == effect.EvidenceConflict, v.Reason == effect.MalformedResponse, v.Reason == effect.VerifierCannotReportAbsent:
+		return step{"resolve", "its verifier cannot settle it; check the target, then effect resolve"}
+	case v.Reason == effect.AuthDenied, v.Reason == effect.TrackerBlocked, v.Reason == effect.ContainerUnreadable:
+		return step{"restore-access", "its verifier cannot read the target; restore that, then effect reconcile"}
+	}
+	return step{"reconcile", "unless it is still running, effect reconcile"}
+}

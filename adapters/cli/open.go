@@ -1,0 +1,154 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"github.com/effect-ledger/effect"
+	"github.com/effect-ledger/effect/adapters/cosign"
+	"github.com/effect-ledger/effect/adapters/gitsink"
+	"github.com/effect-ledger/effect/adapters/keychain"
+	"github.com/effect-ledger/effect/internal/gitcmd"
+)
+
+// An access is what a command does to the ledger.
+type access int
+
+const (
+	reading access = iota
+	writing
+	// starting also makes a project's ledger, if its key exists.
+	starting
+	// provisioning makes the key too, and a ledger in any store.
+	provisioning
+)
+
+// open returns the ledger, which Run closes. Each adjust has the last word on its Config.
+func (a *app) open(mode access, adjust ...func(*effect.Config) error) (*effect.Ledger, error) {
+	if err := a.locate(); err != nil {
+		return nil, err
+	}
+	cfg := effect.Config{
+		Scope: a.scope, TrustedKeyIDs: a.config.TrustedKeyIDs, Sink: a.sink(), CheckpointEvery: -1,
+		ManualLockRecovery: a.config.ManualLockRecovery, Logger: slog.New(slog.NewTextHandler(a.Stderr, nil)),
+	}
+	if mode != reading {
+		_, cfg.Key = a.key()
+		cfg.Writer, cfg.Verifiers = a.config.Writer, a.verifiers()
+		cfg.Create = (mode == provisioning || mode == starting && a.isProject()) && (!a.hasKeyring || a.databaseURL != "")
+	}
+	if cfg.Create && mode == starting {
+		if _, err := cfg.Key.Key(a.ctx); errors.Is(err, fs.ErrNotExist) {
+			return nil, a.keyFailure("key-missing", "the ledger has no key yet ("+err.Error()+"); run effect keys init")
+		}
+	}
+	for _, f := range adjust {
+		if err := f(&cfg); err != nil {
+			return nil, err
+		}
+	}
+	a.catchSignals()
+	l, err := a.openStore(cfg)
+	if err != nil {
+		return nil, err
+	}
+	a.deferred = append(a.deferred, func() {
+		if err := l.Close(); err != nil {
+			a.warnf("closing the ledger: %s", a.failed(err).Message)
+		}
+	})
+	return l, nil
+}
+
+func (a *app) isProject() bool { return a.dir == "" && a.databaseURL == "" }
+
+// notStarted reports that err only says that a project has written nothing yet,
+// which a reader takes for an empty ledger. A ledger that was named must exist.
+func (a *app) notStarted(err error) bool { return reasonOf(err) == "ledger-missing" && a.isProject() }
+
+// The types of key provider.
+const (
+	keyInSecretService = "credential-store"
+	keyInFile          = "file"
+	keyInSecret        = "secret"
+	keyInEnv           = "env"
+	keyForTests        = "environment-test-key"
+
+	testKeyEnv = "AIWG_EFFECT_LEDGER_TEST_KEY"
+)
+
+// key returns the provider, and its settings with the defaults filled in.
+func (a *app) key() (keyConfig, effect.KeyProvider) {
+	k := a.config.KeyProvider
+	underTest := os.Getenv("CI") == "true" || os.Getenv("CI") == "1" || os.Getenv("NODE_ENV") == "test" || os.Getenv("VITEST") == "true"
+	switch {
+	case a.keyFile != "":
+		return keyConfig{Type: keyInFile, Path: a.keyFile}, effect.KeyFile(a.keyFile)
+	case underTest && os.Getenv(testKeyEnv) != "":
+		return keyConfig{Type: keyForTests}, effect.KeyEnv(testKeyEnv)
+	case k.Type == keyInFile:
+		return k, effect.KeyFile(a.inProject(k.Path))
+	case k.Type == keyInSecret:
+		return k, effect.KeySecret(a.inProject(k.Path))
+	case k.Type == keyInEnv:
+		return k, effect.KeyEnv(k.Variable)
+	}
+	k = keyConfig{Type: keyInSecretService, Service: cmp.Or(k.Service, keychain.Service), Account: cmp.Or(k.Account, keychain.Account(a.scope))}
+	return k, keychain.New(k.Service, k.Account)
+}
+
+// sinkSettings has type none where there is no sink.
+func (a *app) sinkSettings() sinkConfig {
+	switch s := a.config.Sink; {
+	case a.sinkDir != "":
+		return sinkConfig{Type: "dir", Path: a.sinkDir}
+	case a.sinkGit != "":
+		return sinkConfig{Type: "git", Path: a.sinkGit}
+	case s != nil:
+		return sinkConfig{s.Type, cmp.Or(a.inProject(s.Path), a.project), s.Push}
+	case a.isProject():
+		// A checkout that is damaged is still the sink, and fails as one.
+		if _, err := gitcmd.Locate(a.project); err == nil || firstPresent(filepath.Join(a.project, ".git")) != "" {
+			return sinkConfig{Type: "git", Path: a.project}
+		}
+	}
+	return sinkConfig{Type: "none"}
+}
+
+func (a *app) sink() effect.CheckpointSink {
+	switch s := a.sinkSettings(); {
+	case s.Type == "dir":
+		return effect.DirSink(s.Path)
+	case s.Type == "git" && s.Push != "":
+		return gitsink.New(s.Path, gitsink.Push(s.Push))
+	case s.Type == "git":
+		return gitsink.New(s.Path)
+	}
+	return nil
+}
+
+// cosigning gives a ledger the configured co-signer. One that only checks is
+// not asked for the private key if there is a file of trusted ones.
+func (a *app) cosigning(cfg *effect.Config) (err error) {
+	c := a.config.Cosigner
+	if c == nil {
+		return nil
+	}
+	keys := cosign.Config{Key: a.inProject(c.Key), Trusted: a.inProject(c.Trusted), Passphrase: []byte(os.Getenv(c.PassphraseEnv))}
+	if cfg.Key == nil && c.Trusted != "" {
+		keys.Key, keys.Passphrase = "", nil
+	}
+	if c.Type == "ssh" {
+		cfg.Cosigner, err = cosign.SSH(keys)
+	} else {
+		cfg.Cosigner, err = cosign.OpenPGP(keys)
+	}
+	if err != nil {
+		return usage("cosigner-unreadable", "effects.cosigner: %v", err)
+	}
+	return nil
+}

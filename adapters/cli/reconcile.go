@@ -1,0 +1,159 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/effect-ledger/effect"
+)
+
+func (a *app) probeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "probe --kind KIND --target TARGET [flags]", Short: "Ask the target about an effect, and record nothing",
+		Long:    "Probe needs no ledger and no key. It exits 0 for present, 3 for absent and 4 for unknown.",
+		Example: "  effect probe --kind tracker.pr.merged --target github:acme/shop#12",
+	}
+	r := a.request(cmd).withIdentity().withPayload().withExpectations()
+	var id effect.ID
+	since := time.Unix(0, 0)
+	r.flags.once("effect-id", "look for this `ID` in place of the derived one", func(s string) (err error) {
+		if id, err = effect.ParseID(s); err != nil {
+			return a.failed(err)
+		}
+		return nil
+	})
+	r.flags.once("since", "the `time` of the intent, as in 2026-01-31T09:00:00Z (default: 1970)", func(s string) (err error) {
+		if since, err = time.Parse(time.RFC3339, s); err != nil {
+			if since, err = time.Parse(time.DateOnly, s); err != nil {
+				return usage("invalid-since", "--since must be a date or a time such as 2026-01-31T09:00:00Z")
+			}
+		}
+		return nil
+	})
+	return a.does(cmd, func([]string) (*reply, error) {
+		if err := r.describe([]byte{}); err != nil {
+			return nil, err
+		}
+		var verifier effect.EffectVerifier
+		all := a.verifiers()
+		if i := slices.IndexFunc(all, verifies(r.spec.Kind)); i >= 0 {
+			verifier = all[i]
+		}
+		id = cmp.Or(id, r.id)
+		v, err := effect.Probe(a.ctx, verifier, effect.VerifyRequest{
+			ID: id, Scope: a.scope, Kind: r.spec.Kind, Target: r.spec.Target, Context: r.spec.Context,
+			PayloadDigest: r.spec.PayloadDigest, IntentAt: since, DispatchedAt: since,
+		}, r.options()...)
+		return newReply("probe", exitByResult[v.Result], struct {
+			ID       effect.ID `json:"effectId"`
+			Kind     string    `json:"kind"`
+			Target   string    `json:"target"`
+			Recorded bool      `json:"recorded"`
+			answerDoc
+		}{id, r.spec.Kind, r.spec.Target, false, answerOf(v)}, answerLine(id, v)), err
+	})
+}
+
+// A resultDoc is the contract's verifier result.
+type resultDoc struct {
+	SchemaVersion string           `json:"schemaVersion"`
+	ID            effect.ID        `json:"effectId"`
+	Kind          string           `json:"kind"`
+	Verification  *verificationDoc `json:"verification"`
+	ExitCode      int              `json:"exitCode"`
+}
+
+func (a *app) reconcileCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "reconcile ID [flags]", Short: "Ask the target about an effect, and record its answer",
+		Long: `Reconcile completes an effect that the target shows. It never performs one. It
+exits 0 for present, 3 for absent and 4 for unknown.`,
+		Example: "  effect reconcile \"$id\"\n  effect reconcile \"$id\" --dir /var/lib/agent --key-file /etc/agent/key --project-dir /srv/checkout",
+		Args:    atMost(1),
+	}
+	r := a.request(cmd).withIdentity().withExpectations().withLinks()
+	return a.does(cmd, func(args []string) (*reply, error) {
+		a.inherited = true
+		l, err := r.openNamed(args)
+		if err != nil {
+			return nil, err
+		}
+		receipt, err := l.Reconcile(a.ctx, r.id, r.options()...)
+		v := receipt.Verification
+		if !isAnswer(err) || err != nil && (a.ctx.Err() != nil || v.Reason == "") {
+			return nil, err
+		}
+		e, err := r.readBack(l)
+		if err != nil {
+			return nil, err
+		}
+		records := holding(e, v)
+		var completed *receiptDoc
+		if v.Result == effect.Present {
+			completed = cmp.Or(receiptOf(records, effect.PhaseCompleted, false), receiptOf(e.Records, effect.PhaseCompleted, true))
+		}
+		out := newReply("reconcile", exitOfAnswer(e, v.Result), struct {
+			ID        effect.ID      `json:"effectId"`
+			Status    effect.Status  `json:"status"`
+			Result    resultDoc      `json:"result"`
+			Receipt   *receiptDoc    `json:"receipt"`
+			Completed *receiptDoc    `json:"completed"`
+			Evidence  map[string]any `json:"evidence,omitempty"`
+		}{
+			r.id, e.Status, resultDoc{"aiwg.effect.verifier-result.v1", r.id, e.Kind, verificationOf(&v), exitByResult[v.Result]},
+			receiptOf(records, effect.PhaseReconciled, false), completed, v.Evidence,
+		}, answerLine(r.id, v))
+		if e.Outcome == effect.PhaseCompleted && v.Result != effect.Present {
+			out.addf("the effect was completed earlier, and that stands")
+		}
+		return out, nil
+	})
+}
+
+func (a *app) recoverCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "recover", Short: "Reconcile every open effect",
+		Long: `Recover settles what a crash left open. It performs no effect, and skips those in
+flight. It exits 0 if none that it asked about stays open, 3 if those that do are
+all absent, and otherwise 4.`,
+		Example: "  effect recover --format text",
+	}
+	return a.does(cmd, func([]string) (*reply, error) {
+		a.inherited = true
+		doc := &struct {
+			listing
+			Reconciled int `json:"reconciled"`
+			Open       int `json:"open"`
+		}{listing: listing{[]rowDoc{}, []*failure{}}}
+		out := newReply("recover", exitOK, doc)
+		l, err := a.open(writing)
+		var receipts []effect.Receipt
+		if err == nil {
+			receipts, err = l.Recover(a.ctx)
+		}
+		if err != nil && l == nil && !a.notStarted(err) {
+			return nil, err
+		} else if err != nil && l != nil {
+			doc.Errors = append(doc.Errors, a.failed(err))
+		}
+		for _, receipt := range receipts {
+			e, err := l.Lookup(a.uninterrupted(), receipt.ID)
+			if err != nil {
+				return nil, err
+			}
+			row := rowOf(e)
+			if doc.Effects = append(doc.Effects, row); e.Open {
+				doc.Open++
+				out.exit, out.text = graver(out.exit, exitOf(e)), append(out.text, row.paragraph()...)
+			}
+		}
+		doc.Reconciled = len(receipts)
+		out.text = append(out.text, fmt.Sprintf("reconciled %s: %d settled, %d still open", count(doc.Reconciled, "effect"), doc.Reconciled-doc.Open, doc.Open))
+		out.addErrors(doc.Errors)
+		return out, nil
+	})
+}

@@ -1,0 +1,173 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/effect-ledger/effect"
+)
+
+// A reference names an effect, and perhaps the revision at which it was seen.
+type reference struct {
+	id       effect.ID
+	revision string
+}
+
+func parseReference(s string) (reference, error) {
+	text, revision, pinned := strings.Cut(s, "@")
+	id, err := effect.ParseID(text)
+	if err == nil && pinned && !isDigest(revision) {
+		err = usage("malformed-effect-id", "the revision after @ must be %s", digestRule)
+	}
+	return reference{id, revision}, err
+}
+
+// references reads the arguments, where - stands for one a line on standard
+// input. All are checked before any is used, and a repeat counts once.
+func (a *app) references(args []string) ([]reference, error) {
+	var refs []reference
+	seen := map[effect.ID]bool{}
+	add := func(s string) error {
+		ref, err := parseReference(s)
+		if err == nil && !seen[ref.id] {
+			refs, seen[ref.id] = append(refs, ref), true
+			a.assumeSubsystem(ref.id)
+		}
+		return err
+	}
+	for _, arg := range args {
+		if arg != "-" {
+			if err := add(arg); err != nil {
+				return nil, err
+			}
+			continue
+		}
+		text, err := a.readText(arg, maxData)
+		if err != nil {
+			return nil, usage("malformed-effect-id", "%v", err)
+		}
+		for number, line := range entries(text) {
+			if err := add(line); err != nil {
+				return nil, usage("malformed-effect-id", "standard input, line %d: %s", number, a.failed(err).Message)
+			}
+		}
+	}
+	return refs, nil
+}
+
+type resolvedDoc struct {
+	rowDoc
+	// The evidence is who and why, of which the ledger keeps only the digest.
+	answerDoc
+}
+
+func (a *app) resolveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "resolve ID[@REVISION]... --as VERDICT --by WHO --reason WHY [flags]", Short: "Settle open effects by an operator's word",
+		Long: `Resolve is the way out of unknown, once you have checked the target yourself:
+
+  done       it happened: the effect is completed
+  not-done   it did not, and no longer can: its caller may run it once more
+  dismissed  nobody will find out: it leaves the open list, and never runs again
+
+With @REVISION, from list or lookup, an effect that has changed since you looked is
+refused. With no ID, or with -, the IDs are read from standard input. The ledger
+keeps only a digest of who and why, so keep the output.`,
+		Example: `  effect resolve "$id" --as done --by on-call --reason "the refund is in the dashboard"
+  effect list --open --kind x.acme.mail --revisions |
+    effect resolve --as not-done --by on-call --reason "the relay was down" --dry-run`,
+		Args: cobra.ArbitraryArgs, ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	var word effect.Resolution
+	var valueFile string
+	r := a.request(cmd)
+	r.flags.choice((*string)(&word.Verdict), "as", "your `verdict`", string(effect.Done), string(effect.NotDone), string(effect.Dismissed))
+	r.flags.text(&word.By, "by", "`who` decided")
+	r.flags.text(&word.Reason, "reason", "`why`")
+	r.flags.path(&valueFile, "value-file", "with done: a `file` with the JSON result that the effect's program gets from now on")
+	r.flags.BoolVar(&word.DryRun, "dry-run", false, "make every check, and record nothing")
+	r.withLinks()
+	return a.does(cmd, func(args []string) (*reply, error) {
+		switch {
+		case word.Verdict == "" || strings.TrimSpace(word.By) == "" || strings.TrimSpace(word.Reason) == "":
+			return nil, usage("invalid-resolution", "--as, --by and --reason are required")
+		case len(args) == 0 && isTerminal(a.Stdin):
+			return nil, usage("identity-incomplete", "give effect IDs, as arguments or on standard input")
+		case len(args) == 0:
+			args = []string{"-"}
+		}
+		refs, err := a.references(args)
+		if err != nil {
+			return nil, err
+		}
+		if valueFile != "" {
+			var value json.RawMessage
+			if len(refs) != 1 || word.Verdict != effect.Done {
+				return nil, usage("invalid-resolution", "--value-file goes with one effect and --as done")
+			} else if err := a.readJSON(valueFile, maxData, &value); err != nil {
+				return nil, usage("invalid-resolution", "%v", err)
+			}
+			word.Value = value
+		}
+		return r.resolveAll(refs, word)
+	})
+}
+
+func (r *request) resolveAll(refs []reference, word effect.Resolution) (*reply, error) {
+	l, err := r.open(writing)
+	if err != nil {
+		return nil, err
+	}
+	doc := &struct {
+		Verdict  effect.Verdict `json:"verdict"`
+		DryRun   bool           `json:"dryRun"`
+		Resolved []resolvedDoc  `json:"resolved"`
+		Errors   []*failure     `json:"errors"`
+	}{word.Verdict, word.DryRun, []resolvedDoc{}, []*failure{}}
+	out := newReply("resolve", exitOK, doc)
+	verb := "resolved"
+	if word.DryRun {
+		verb = "would resolve"
+	}
+	progress := r.progress("effects resolved")
+	for i, ref := range refs {
+		progress(int64(i))
+		done, err := r.resolve(l, ref, word)
+		if err == nil {
+			doc.Resolved = append(doc.Resolved, done)
+			out.addf("%s %s as %s: %s", verb, ref.id, word.Verdict, describeEffect(done.Kind, done.Target, done.Context))
+			continue
+		}
+		f := r.failed(err)
+		f.ID = ref.id
+		if doc.Errors = append(doc.Errors, f); r.ctx.Err() != nil {
+			break
+		}
+	}
+	out.addf("%s %d of %s", verb, len(doc.Resolved), count(len(refs), "effect"))
+	out.addErrors(doc.Errors)
+	return out, nil
+}
+
+func (r *request) resolve(l *effect.Ledger, ref reference, word effect.Resolution) (resolvedDoc, error) {
+	e, err := l.Lookup(r.ctx, ref.id)
+	switch err = cmp.Or(err, r.ctx.Err()); {
+	case err != nil:
+		return resolvedDoc{}, err
+	case e.Status == effect.StatusNone:
+		return resolvedDoc{}, usage("intent-missing", "the ledger has no such effect")
+	case e.Open && word.Verdict == effect.NotDone && ref.revision == "" && (e.Dispatches > 1 || e.Acknowledged):
+		// Otherwise repeating this command would release a dispatch that nobody has checked.
+		return resolvedDoc{}, &failure{Code: "conflict", Reason: "revision-required", Message: "it was dispatched again, or the target accepted it, " +
+			"perhaps since you looked; check the latest dispatch, then name the effect as " + string(e.ID) + "@" + e.Revision}
+	}
+	word.Seen = cmp.Or(ref.revision, e.Revision)
+	receipt, err := l.Resolve(r.ctx, ref.id, word, r.options()...)
+	if err == nil {
+		e, err = l.Lookup(r.uninterrupted(), ref.id)
+	}
+	return resolvedDoc{rowOf(e), answerOf(receipt.Verification)}, err
+}

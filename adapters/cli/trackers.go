@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/effect-ledger/effect"
+	"github.com/effect-ledger/effect/verify/tracker"
+)
+
+// A trackerConfig is effects.tracker: how the trackers are read.
+type trackerConfig struct {
+	APIBase          string `json:"apiBase"`
+	CustomerAPIBase  string `json:"customerApiBase"`
+	MinAbsentAge     string `json:"minAbsentAge"`
+	HeuristicWindow  string `json:"heuristicWindow"`
+	MaxPages         int    `json:"maxPages"`
+	MaxResponseBytes int64  `json:"maxResponseBytes"`
+}
+
+const noWait = "0s"
+
+func (t trackerConfig) check() error {
+	_, isAge := parseDuration(t.MinAbsentAge)
+	_, isWindow := parseDuration(t.HeuristicWindow)
+	return cmp.Or(
+		must(isAge || t.MinAbsentAge == "" || t.MinAbsentAge == noWait, "tracker.minAbsentAge", noWait+" or "+durationRule),
+		must(isWindow || t.HeuristicWindow == "", "tracker.heuristicWindow", durationRule),
+		must(t.MaxPages >= 0, "tracker.maxPages", "positive"),
+		must(t.MaxResponseBytes >= 0, "tracker.maxResponseBytes", "positive"),
+	)
+}
+
+// authority is what the reference's configuration says about the trackers.
+type authority struct {
+	Remotes struct {
+		Primary          string        `json:"primary"`
+		Tracker          string        `json:"issue_tracker"`
+		Provider         tracker.Forge `json:"issue_provider"`
+		Actor            actor         `json:"tracker_actor"`
+		CustomerTracker  string        `json:"customer_issue_tracker"`
+		CustomerProvider tracker.Forge `json:"customer_issue_provider"`
+		CustomerActor    actor         `json:"customer_tracker_actor"`
+	} `json:"remotes"`
+	Delivery struct {
+		IssueStorage string `json:"issue_storage"`
+	} `json:"delivery"`
+}
+
+type actor struct {
+	Login  string   `json:"login"`
+	Forbid []string `json:"forbid_actors"`
+}
+
+// trackerVerifiers come with the reason, if any, that they will answer tracker-blocked.
+func (a *app) trackerVerifiers() ([]effect.EffectVerifier, error) {
+	var auth authority
+	if a.config.whole != nil {
+		// These blocks are another tool's, so a shape unknown here stops only the trackers.
+		if err := json.Unmarshal(a.config.whole, &auth); err != nil {
+			blocked, _ := tracker.Verifiers(tracker.Config{}) // with no checkout they have no remote
+			return blocked, fmt.Errorf("%s: remotes or delivery has a member of the wrong type", a.config.file)
+		}
+	}
+	r, t := auth.Remotes, a.config.Tracker
+	for _, forge := range []tracker.Forge{tracker.Gitea, tracker.GitHub} {
+		if strings.Contains(strings.ToLower(auth.Delivery.IssueStorage), string(forge)) {
+			r.Provider = cmp.Or(r.Provider, forge)
+		}
+	}
+	cfg := tracker.Config{Dir: a.project, MaxPages: t.MaxPages, MaxResponseBytes: t.MaxResponseBytes, Trackers: []tracker.Tracker{
+		{Remote: cmp.Or(r.Tracker, r.Primary), Forge: r.Provider, APIBase: t.APIBase, Actor: r.Actor.Login, ForbidActors: r.Actor.Forbid},
+	}}
+	if r.CustomerTracker != "" {
+		cfg.Trackers = append(cfg.Trackers, tracker.Tracker{
+			Remote: r.CustomerTracker, Forge: r.CustomerProvider, APIBase: t.CustomerAPIBase, Actor: r.CustomerActor.Login, ForbidActors: r.CustomerActor.Forbid,
+		})
+	}
+	cfg.HeuristicWindow, _ = parseDuration(t.HeuristicWindow)
+	if cfg.MinAbsentAge, _ = parseDuration(t.MinAbsentAge); t.MinAbsentAge == noWait {
+		cfg.MinAbsentAge = -time.Second
+	}
+	return tracker.Verifiers(cfg)
+}

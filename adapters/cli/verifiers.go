@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"github.com/effect-ledger/effect"
+	"github.com/effect-ledger/effect/verify"
+	"github.com/effect-ledger/effect/verify/decision"
+	"github.com/effect-ledger/effect/verify/gitrepo"
+)
+
+func verifies(kind string) func(effect.EffectVerifier) bool {
+	return func(v effect.EffectVerifier) bool { return v != nil && v.Info().Kind == kind }
+}
+
+// verifiers are the program's own, and the built-in ones of the other kinds.
+func (a *app) verifiers() []effect.EffectVerifier {
+	trackers, blocked := a.trackerVerifiers()
+	if blocked != nil {
+		trackers = a.hinting(trackers, blocked.Error(), func(v effect.EffectVerifier) verifyFunc { return v.Verify })
+	}
+	builtIn := slices.Concat((&gitrepo.Repo{Dir: a.project}).Verifiers(), trackers, []effect.EffectVerifier{verify.File(a.project)})
+	// A program's effects were about its own files and repository. Asked about
+	// whatever directory the operator is in, a verifier would give a false verdict.
+	if a.inherited && a.projectDir == "" && (a.dir != "" || a.databaseURL != "" && a.configFile != "") {
+		builtIn = a.hinting(builtIn, "give --project-dir to say whose files and repository the effects are about", func(effect.EffectVerifier) verifyFunc {
+			return func(context.Context, effect.VerifyRequest) (effect.Observation, error) {
+				return effect.Observation{}, effect.ContainerUnreadable
+			}
+		})
+	}
+	all := slices.Clone(a.Verifiers)
+	for _, v := range append(builtIn, decision.Receipts{}, decision.Reviews{}) {
+		if !slices.ContainsFunc(a.Verifiers, verifies(v.Info().Kind)) {
+			all = append(all, v)
+		}
+	}
+	return all
+}
+
+type verifyFunc = func(context.Context, effect.VerifyRequest) (effect.Observation, error)
+
+// hinting makes verifiers answer through ask, and explain their first unknown
+// on standard error: a record has room only for a reason code.
+func (a *app) hinting(verifiers []effect.EffectVerifier, hint string, ask func(effect.EffectVerifier) verifyFunc) []effect.EffectVerifier {
+	explain := sync.OnceFunc(func() { a.warnf("%s", hint) })
+	for i, v := range verifiers {
+		verifiers[i] = effect.VerifierFunc(v.Info(), func(ctx context.Context, req effect.VerifyRequest) (effect.Observation, error) {
+			obs, err := ask(v)(ctx, req)
+			if obs.Result == effect.Unknown {
+				explain()
+			}
+			return obs, err
+		})
+	}
+	return verifiers
+}
+
+// acknowledging applies --acknowledged. A verifier that can ask the target wins over it.
+func (r *request) acknowledging(cfg *effect.Config) error {
+	if kind := r.spec.Kind; r.acknowledged && strings.HasPrefix(kind, "x.") && !slices.ContainsFunc(cfg.Verifiers, verifies(kind)) {
+		cfg.Verifiers = append(cfg.Verifiers, effect.Acknowledged(kind))
+	}
+	return nil
+}
+
+func (a *app) kindsCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "kinds", Short: "List the kinds that this build can verify", Example: "  effect kinds --format text"}
+	return a.does(cmd, func([]string) (*reply, error) {
+		if err := a.configure(); err != nil {
+			return nil, err
+		}
+		all := a.verifiers()
+		kinds := []effect.VerifierInfo{{Kind: "x.aiwg.ledger-lock-recovery", Version: "1.0.0", CanReportAbsent: true}} // every ledger's own
+		for _, v := range all {
+			kinds = append(kinds, v.Info())
+		}
+		slices.SortFunc(kinds, func(x, y effect.VerifierInfo) int { return cmp.Compare(x.Kind, y.Kind) })
+		out := newReply("kinds", exitOK, struct {
+			Kinds      []effect.VerifierInfo `json:"kinds"`
+			Core       []string              `json:"coreKinds"`
+			Unverified []string              `json:"unverifiedCoreKinds"`
+		}{kinds, coreKinds, slices.DeleteFunc(slices.Clone(coreKinds), func(kind string) bool { return slices.ContainsFunc(all, verifies(kind)) })})
+		for _, k := range kinds {
+			line := k.Kind + " " + k.Version
+			if !k.CanReportAbsent {
+				line += " (cannot report absent)"
+			}
+			out.text = append(out.text, line)
+		}
+		return out, nil
+	})
+}

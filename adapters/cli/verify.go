@@ -1,0 +1,257 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/effect-ledger/effect"
+	"github.com/effect-ledger/effect/internal/decisionlog"
+)
+
+type verifyDoc struct {
+	OK         bool                `json:"ok"`
+	Scope      effect.Scope        `json:"scope,omitzero"`
+	Records    int64               `json:"records"`
+	Writers    []effect.WriterHead `json:"writers"`
+	Checkpoint *checkpointRef      `json:"checkpoint"`
+	Failures   []faultDoc          `json:"failures"`
+	Warnings   []string            `json:"warnings"`
+	Decisions  *decisionsDoc       `json:"decisions,omitempty"`
+}
+
+type checkpointRef struct {
+	Sequence int64  `json:"sequence"`
+	Source   string `json:"source"`
+	Digest   string `json:"digest"`
+}
+
+type faultDoc struct {
+	Reason     string    `json:"reason"`
+	Writer     string    `json:"writer,omitempty"`
+	Seq        *int64    `json:"seq,omitempty"`
+	Checkpoint *int64    `json:"checkpoint,omitempty"`
+	ID         effect.ID `json:"effectId,omitempty"`
+	Event      string    `json:"operatorDecisionEventId,omitempty"`
+	Index      *int64    `json:"index,omitempty"`
+	Detail     string    `json:"detail,omitempty"`
+}
+
+type decisionsDoc struct {
+	Records  int64  `json:"records"`
+	Chain    string `json:"chain"`
+	BrokenAt *int64 `json:"chainFailureIndex,omitempty"`
+	Linked   int64  `json:"linked"`
+	Events   int64  `json:"events"`
+}
+
+// An audit is what the flags ask of a verification, beyond the ledger's own checks.
+type audit struct {
+	*app
+	trusted   []string
+	decisions string
+}
+
+func (a *app) audit(f flags) *audit {
+	u := &audit{app: a}
+	f.keyIDs(&u.trusted)
+	f.path(&u.decisions, "with-decisions", "also check the operator decisions in this JSON Lines `file`, and every link to them")
+	return u
+}
+
+func (f flags) keyIDs(ids *[]string) {
+	f.repeated("trusted-keyid", "require the keyring's first key to have this `ID` (repeatable)", func(s string) error {
+		*ids = append(*ids, s)
+		return nil
+	})
+	f.check("trusted-keyid", "invalid-key", digestRule, isDigest)
+}
+
+// begin opens the ledger, and returns the options to verify it with.
+func (u *audit) begin() (*effect.Ledger, []effect.VerifyOption, error) {
+	if err := u.configure(); err != nil {
+		return nil, nil, err
+	}
+	var opts []effect.VerifyOption
+	if u.decisions != "" {
+		path := u.inProject(u.decisions)
+		if err := readDecisions(path); err != nil {
+			return nil, nil, usage("decisions-unreadable", "%s: %v", path, err)
+		}
+		opts = append(opts, effect.WithDecisions(path))
+	}
+	l, err := u.open(reading, u.cosigning, func(cfg *effect.Config) error {
+		if u.trusted != nil {
+			cfg.TrustedKeyIDs = u.trusted
+		}
+		return nil
+	})
+	return l, opts, err
+}
+
+// readDecisions finds a log that cannot be used before the ledger is touched,
+// since exit 2 comes before 7 and 6.
+func readDecisions(path string) error {
+	// It is read again, and a pipe would then be an empty log.
+	if info, err := os.Stat(path); err != nil {
+		return cause(err)
+	} else if !info.Mode().IsRegular() {
+		return errors.New("not a regular file")
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return cause(err)
+	}
+	defer f.Close()
+	for _, err := range decisionlog.Read(f) {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *app) verifyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "verify [flags]", Short: "Check every signature, chain and checkpoint",
+		Long: `Verify needs no key, runs beside writers, and lists every failure. It exits 0 for
+an intact ledger and 6 for a damaged one. Only a checkpoint in a sink exposes a
+rollback, and only --trusted-keyid a ledger that was replaced as a whole.`,
+		Example: "  effect verify --format text\n  effect verify --dir /var/lib/agent --sink-dir /mnt/audit --trusted-keyid \"$key_id\"",
+	}
+	u := a.audit(flagsOf(cmd))
+	return a.does(cmd, func([]string) (*reply, error) {
+		l, opts, err := u.begin()
+		switch {
+		case errors.Is(err, effect.ErrIntegrity):
+			f := a.failed(err)
+			return a.verdict(effect.Report{Scope: a.scope, Faults: []effect.Fault{{Reason: f.Reason, Detail: f.Message}}}), nil
+		case a.notStarted(err) && opts == nil && len(u.trusted)+len(a.config.TrustedKeyIDs) == 0:
+			// Whoever names a key or a log knows of a ledger, so for them none is no pass.
+			out := a.verdict(effect.Report{Scope: a.scope, Warnings: []string{"ledger-empty"}})
+			out.text = []string{"nothing to verify: " + a.root + " holds no ledger yet"}
+			return out, nil
+		case err != nil:
+			return nil, err
+		}
+		return a.verify(l, opts...)
+	})
+}
+
+func (a *app) verify(l *effect.Ledger, opts ...effect.VerifyOption) (*reply, error) {
+	report, err := l.Verify(a.ctx, append(opts, effect.WithProgress(a.progress("records checked")))...)
+	if err != nil && !errors.Is(err, effect.ErrIntegrity) {
+		return nil, err
+	}
+	return a.verdict(report), nil
+}
+
+func (a *app) verifyDoc(r effect.Report) verifyDoc {
+	doc := verifyDoc{len(r.Faults) == 0, r.Scope, r.Records, orEmpty(r.Writers), nil, []faultDoc{}, orEmpty(r.Warnings), nil}
+	if r.Checkpoint != nil {
+		doc.Checkpoint = &checkpointRef{r.Checkpoint.Sequence, r.CheckpointSource, r.Checkpoint.Digest}
+		if a.sinkSettings().Type == "none" {
+			doc.Warnings = append(doc.Warnings, "no-sink")
+		}
+	}
+	for _, f := range r.Faults {
+		fault := faultDoc{f.Reason, f.Writer, nil, f.Checkpoint, f.Effect, f.DecisionEventID, f.DecisionIndex, f.Detail}
+		if f.Writer != "" {
+			fault.Seq = &f.Seq
+		}
+		doc.Failures = append(doc.Failures, fault)
+	}
+	if d := r.Decisions; d != nil {
+		if doc.Decisions = (&decisionsDoc{d.Records, "intact", d.BrokenAt, d.Linked, d.Events}); d.BrokenAt != nil {
+			doc.Decisions.Chain = "broken"
+		}
+	}
+	return doc
+}
+
+func (a *app) verdict(r effect.Report) *reply {
+	doc := a.verifyDoc(r)
+	headline := fmt.Sprintf("ledger intact: %s, %s", count(doc.Records, "record"), count(len(doc.Writers), "writer"))
+	if doc.Checkpoint != nil {
+		headline += fmt.Sprint(", checkpoint ", doc.Checkpoint.Sequence)
+	}
+	out := newReply("verify", exitOK, doc, headline)
+	if !doc.OK {
+		out.exit, out.text[0] = exitIntegrity, "ledger integrity failure: "+count(len(doc.Failures), "check")+" failed"
+	}
+	for _, f := range doc.Failures {
+		place := ""
+		switch {
+		case f.Seq != nil:
+			place = fmt.Sprintf(" at %s#%d", f.Writer, *f.Seq)
+		case f.Checkpoint != nil:
+			place = fmt.Sprint(" at checkpoint ", *f.Checkpoint)
+		case f.Index != nil:
+			place = fmt.Sprint(" at decision ", *f.Index)
+		}
+		out.addf("  %s%s: %s", f.Reason, place, cmp.Or(f.Detail, "failed"))
+	}
+	if d := doc.Decisions; d != nil {
+		out.addf("%s, chain %s, %s linked", count(d.Records, "decision"), d.Chain, count(d.Linked, "record"))
+	}
+	for _, w := range doc.Warnings {
+		if slices.Contains([]string{"no-sink", "no-checkpoint"}, w) {
+			w += " (a rollback would not show)"
+		}
+		out.addf("warning: %s", w)
+	}
+	return out
+}
+
+func (a *app) checkpointCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "checkpoint", Short: "Sign where the ledger ends, and publish that to the sink",
+		Long: `A checkpoint lets verify expose a deleted segment, a cut tail or a rollback. A
+project's sink is a ref in its git repository, unless --sink-dir, --sink-git or
+effects.sink names another. No other command takes a checkpoint.`,
+		Example: "  effect checkpoint\n  effect checkpoint --dir /var/lib/agent --key-file /etc/agent/key --sink-dir /mnt/audit",
+	}
+	type writerDoc struct {
+		effect.WriterHead
+		Segment string `json:"segment"`
+	}
+	type sinkDoc struct {
+		Type      string `json:"type"`
+		Reference string `json:"reference"`
+	}
+	return a.does(cmd, func([]string) (*reply, error) {
+		l, err := a.open(writing, a.cosigning, func(cfg *effect.Config) error {
+			if cfg.Sink == nil {
+				return usage("sink-missing", "a checkpoint needs a sink away from the ledger; name one with --sink-dir, --sink-git or effects.sink")
+			}
+			return nil
+		})
+		if a.notStarted(err) {
+			return nil, usage("ledger-empty", "the ledger has no record to checkpoint")
+		} else if err != nil {
+			return nil, err
+		}
+		cp, err := l.Checkpoint(a.ctx)
+		if err != nil {
+			return nil, err
+		}
+		var writers []writerDoc
+		for _, w := range cp.Writers {
+			writers = append(writers, writerDoc{w, "segments/" + w.Writer + ".jsonl"})
+		}
+		return newReply("checkpoint", exitOK, struct {
+			Sequence  int64       `json:"sequence"`
+			Digest    string      `json:"digest"`
+			Root      string      `json:"root"`
+			CreatedAt string      `json:"createdAt"`
+			Writers   []writerDoc `json:"writers"`
+			Sink      sinkDoc     `json:"sink"`
+			Cosigned  bool        `json:"cosigned"`
+		}{cp.Sequence, cp.Digest, cp.Root, stamp(cp.CreatedAt), writers, sinkDoc{a.sinkSettings().Type, cp.Reference}, a.config.Cosigner != nil},
+			fmt.Sprintf("checkpoint %d %s -> %s", cp.Sequence, cp.Digest, cp.Reference)), nil
+	})
+}
