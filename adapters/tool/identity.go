@@ -178,5 +178,5 @@ func invisible(t reflect.Type) bool {
 		return false
 	}
 	fields := slices.DeleteFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool { return f.Anonymous && !f.IsExported() })
-	return len(fields) > 0 && !slices.ContainsFunc(fields, reflect.StructField.IsExported)
+	return len(fields) > 0 && !slices.ContainsFunc(fields, func(f reflect.StructField) bool { return f.IsExported() && f.Tag.Get("json") != "-" })
 }

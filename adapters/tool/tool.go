@@ -17,6 +17,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 
 	"github.com/effect-ledger/effect"
@@ -109,17 +110,18 @@ func Wrap[A, R any](l *effect.Ledger, name string, fn func(context.Context, A) (
 	}
 }
 
-// ID returns the effect ID of a call, and runs nothing. A call that corrects
-// one which had no effect gets an ID of its own, which its [Reply] has.
-func (t *Tool[A, R]) ID(ctx context.Context, args A) (effect.ID, error) {
+// Spec returns the effect of a call, for [effect.Ledger.ID] or to seed a test,
+// and runs nothing. A call that corrects one which had no effect gets an ID of
+// its own, which its [Reply] has.
+func (t *Tool[A, R]) Spec(ctx context.Context, args A) (effect.Spec, error) {
 	req, err := t.begin(ctx)
 	if err == nil {
 		err = req.identify(args, t.key)
 	}
 	if err != nil {
-		return "", err
+		return effect.Spec{}, err
 	}
-	return t.ledger.ID(req.spec)
+	return req.spec, nil
 }
 
 // maxCorrections bounds the calls with one key that each replace a failed one.
@@ -139,6 +141,10 @@ func (t *Tool[A, R]) Call(ctx context.Context, args A) (Reply[R], error) {
 	}
 	for n := 1; ; n++ {
 		result, receipt, err := t.run(ctx, req, args)
+		if errors.Is(err, effect.ErrFailed) && receipt.Replayed && t.superseded(ctx, req.spec, receipt.ID, n) {
+			req.spec.Context["correction"] = n
+			continue
+		}
 		if !errors.Is(err, effect.ErrConflict) {
 			return newReply(&result, receipt, err)
 		}
@@ -198,6 +204,19 @@ func (t *Tool[A, R]) supersede(ctx context.Context, req request, id effect.ID) (
 		return effect.Rejected(errors.New("superseded by a call with other arguments"))
 	})
 	return t.ledger.Lookup(context.WithoutCancel(ctx), id)
+}
+
+// superseded reports that the failed effect id was safe to retry until correction
+// n took its place. Its arguments were never refused, so they may come back.
+func (t *Tool[A, R]) superseded(ctx context.Context, spec effect.Spec, id effect.ID, n int) bool {
+	if failed, err := t.ledger.Lookup(ctx, id); err != nil || failed.Dispatches < 2 {
+		return false
+	}
+	spec.Context = maps.Clone(spec.Context)
+	spec.Context["correction"] = n
+	nextID, _ := t.ledger.ID(spec) // Lookup refuses an empty ID
+	next, err := t.ledger.Lookup(ctx, nextID)
+	return err == nil && next.Status != effect.StatusNone
 }
 
 func invalid(format string, args ...any) error {

@@ -1,0 +1,100 @@
+package mcptool
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/effect-ledger/effect"
+	"github.com/effect-ledger/effect/adapters/tool"
+)
+
+// A Caller says what task a request belongs to, and who made it. The principal
+// must come from authentication, since whoever has it can read its results.
+// A call is refused if either is empty.
+type Caller func(ctx context.Context, req *mcp.CallToolRequest) (operation, principal string)
+
+// Operation returns the request's [OperationKey], or "".
+func Operation(req *mcp.CallToolRequest) string {
+	operation, _ := req.Params.Meta[OperationKey].(string)
+	return operation
+}
+
+// TokenUser is the [Caller] of a server behind the SDK's bearer token check. The
+// principal is the token's UserID.
+func TokenUser(_ context.Context, req *mcp.CallToolRequest) (operation, principal string) {
+	if req.Extra != nil && req.Extra.TokenInfo != nil {
+		principal = req.Extra.TokenInfo.UserID
+	}
+	return Operation(req), principal
+}
+
+// SingleUser is the [Caller] of a server whose clients may all see each other's
+// results, such as one on stdio.
+func SingleUser(_ context.Context, req *mcp.CallToolRequest) (operation, principal string) {
+	return Operation(req), "local"
+}
+
+// Server returns receiving middleware that runs each tool call at most once. Add
+// middleware that checks permissions in a later AddReceivingMiddleware call, so
+// that it runs first and covers replays too.
+//
+// A handler's error means "may have happened", unless [effect.NotApplied] or
+// [effect.Rejected] marks it. A handler that asks for more input must do so
+// before it acts. A verifier's Value is the tool's structured output.
+func Server(l *effect.Ledger, caller Caller, opts ...Option) mcp.Middleware {
+	g := newGuard(l, opts)
+	return func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, r mcp.Request) (mcp.Result, error) {
+			req, ok := r.(*mcp.CallToolRequest)
+			if !ok || req.Params == nil {
+				return next(ctx, method, r)
+			}
+			c := &call{name: req.Params.Name, arguments: req.Params.Arguments}
+			c.next = func(ctx context.Context) (mcp.Result, error) { return next(ctx, method, r) }
+			var err error
+			if c.listed, err = serverTool(ctx, next, req); err != nil {
+				return nil, err
+			}
+			if g.passes(c.name, c.listed) {
+				return c.next(ctx)
+			}
+			operation, principal := caller(ctx, req)
+			switch {
+			case principal == "":
+				return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: "Not run: this tool needs an authenticated user."}
+			case operation == "":
+				return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: `Not run: this tool needs an operation ID that stays the same on a retry, as _meta["` + OperationKey + `"].`}
+			}
+			reply, err := g.run(tool.WithOperation(ctx, operation, principal), c)
+			if err != nil {
+				// The error may name the server's paths, which are not for a client.
+				slog.ErrorContext(ctx, "mcptool: the ledger refused a call", "tool", c.name, "err", err)
+				return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "Not run in this call: the server cannot use its ledger. Its log has the cause."}
+			}
+			return g.answer(c, reply)
+		}
+	}
+}
+
+// serverTool finds the called tool as it is now. The SDK shows its tools to
+// middleware only through tools/list.
+func serverTool(ctx context.Context, next mcp.MethodHandler, req *mcp.CallToolRequest) (*mcp.Tool, error) {
+	for cursor := ""; ; {
+		res, err := next(ctx, "tools/list", &mcp.ListToolsRequest{Session: req.Session, Extra: req.Extra, Params: &mcp.ListToolsParams{Meta: req.Params.Meta, Cursor: cursor}})
+		page, _ := res.(*mcp.ListToolsResult)
+		if err != nil || page == nil {
+			return nil, err
+		}
+		for _, t := range page.Tools {
+			if t.Name == req.Params.Name {
+				return t, nil
+			}
+		}
+		if cursor = page.NextCursor; cursor == "" {
+			return nil, nil
+		}
+	}
+}
