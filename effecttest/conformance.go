@@ -20,6 +20,8 @@ import (
 type VerifierCase struct {
 	Verifier effect.EffectVerifier
 	Spec     effect.Spec
+	// Scope is for a kind that needs a subsystem of its own.
+	Scope effect.Scope
 	// Perform makes the effect happen at the target. It runs as the fn of a Do.
 	// Where the target pages, put the effect on a later page.
 	Perform func(ctx context.Context, id effect.ID) error
@@ -43,9 +45,10 @@ func CheckVerifier(tb testing.TB, c VerifierCase) {
 	if c.Verifier == nil || c.Perform == nil || c.Server == nil && len(c.Faults) == 0 {
 		tb.Fatal("effecttest: a VerifierCase needs Verifier, Perform, and Server or Faults")
 	}
-	l := Open(tb, effect.VerifierFunc(c.Verifier.Info(), func(context.Context, effect.VerifyRequest) (effect.Observation, error) {
+	agrees := effect.VerifierFunc(c.Verifier.Info(), func(context.Context, effect.VerifyRequest) (effect.Observation, error) {
 		return effect.Found(effect.StateMatch, nil), nil
-	}))
+	})
+	l := OpenConfig(tb, effect.Config{Scope: c.Scope, Verifiers: []effect.EffectVerifier{agrees}})
 	id, err := l.ID(c.Spec)
 	if err != nil {
 		tb.Fatalf("effecttest: VerifierCase.Spec: %v", err)
