@@ -18,7 +18,7 @@ import (
 	"github.com/effect-ledger/effect/internal/canon"
 )
 
-var fileTarget = regexp.MustCompile(`^file:(.+)@(sha256:[0-9a-f]{64})$`)
+var fileTarget = regexp.MustCompile(`^file:(.+)@(sha256:[0-9a-f]+)$`)
 
 // FileTarget returns the target that says "path holds content". path is relative
 // to the verifier's root. A target can have no whitespace, so in a path with any,
@@ -57,7 +57,7 @@ func File(root string) effect.EffectVerifier {
 	info := effect.VerifierInfo{Kind: "file.digest", Version: "1.0.0", CanReportAbsent: true}
 	return effect.VerifierFunc(info, func(ctx context.Context, req effect.VerifyRequest) (effect.Observation, error) {
 		match := fileTarget.FindStringSubmatch(req.Target)
-		if match == nil {
+		if match == nil || len(match[2]) != len("sha256:")+2*sha256.Size {
 			return effect.Undetermined(effect.MalformedResponse, nil), nil
 		}
 		path, want := match[1], match[2]

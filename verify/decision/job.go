@@ -28,7 +28,7 @@ func (a JobAttempt) spec(l *effect.Ledger) (effect.Spec, error) {
 		return spec, invalid("the ledger must have the job's tenant and project, and the subsystem job")
 	case a.Scope.Workspace == "" || a.Scope.Principal == "" || a.AttemptID == "":
 		return spec, invalid("a JobAttempt needs its Workspace, Principal and AttemptID")
-	case !receiptTarget.MatchString(spec.Target):
+	case parseTarget(spec.Target) == nil:
 		return spec, invalid("JobID and ItemID must be 1 to 256 characters of A-Z a-z 0-9 . _ : - and start with a letter or digit")
 	}
 	return spec, nil

@@ -109,12 +109,25 @@ func (Receipts) Info() effect.VerifierInfo {
 	return effect.VerifierInfo{Kind: kindReceipt, Version: "1.0.0", CanReportAbsent: true}
 }
 
-const segment = `([A-Za-z0-9][A-Za-z0-9._:-]{0,255})`
+// The patterns leave lengths to the code: a counted repeat is slow to compile, and
+// every program that links this package would pay for it at start-up.
+const segment = `([A-Za-z0-9][A-Za-z0-9._:-]*)`
 
 var (
 	receiptTarget = regexp.MustCompile(`^decision:(?:invocation/` + segment + `|batch/` + segment + `|job/` + segment + `/` + segment + `)$`)
-	digestSyntax  = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+	digestSyntax  = regexp.MustCompile(`^sha256:[0-9a-f]+$`)
 )
+
+// parseTarget returns the invocation, batch, job and item IDs, or nil.
+func parseTarget(target string) []string {
+	match := receiptTarget.FindStringSubmatch(target)
+	if match == nil || slices.ContainsFunc(match[1:], func(id string) bool { return len(id) > 256 }) {
+		return nil
+	}
+	return match[1:]
+}
+
+func isDigest(s string) bool { return len(s) == len("sha256:")+64 && digestSyntax.MatchString(s) }
 
 // Verify implements [effect.EffectVerifier].
 func (r Receipts) Verify(ctx context.Context, req effect.VerifyRequest) (effect.Observation, error) {
@@ -134,11 +147,11 @@ func (r Receipts) Verify(ctx context.Context, req effect.VerifyRequest) (effect.
 		},
 		digest: cmp.Or(req.Expect.Digest, member("receiptDigest", "")), fingerprint: member("fingerprint", ""), attempt: member("attemptId", ""),
 	}
-	match := receiptTarget.FindStringSubmatch(req.Target)
-	if match == nil || !wellFormed || q.digest != "" && !digestSyntax.MatchString(q.digest) {
+	ids := parseTarget(req.Target)
+	if ids == nil || !wellFormed || q.digest != "" && !isDigest(q.digest) {
 		return effect.Undetermined(effect.MalformedResponse, nil), nil
 	}
-	switch invocation, batch, job, item := match[1], match[2], match[3], match[4]; {
+	switch invocation, batch, job, item := ids[0], ids[1], ids[2], ids[3]; {
 	case invocation != "" && r.Invocations != nil && q.scope.Project != "":
 		receipt, err := r.Invocations.Invocation(ctx, q.scope, invocation)
 		return q.judge(receipt, err, evidence{"source": "d03-invocation", "invocationId": invocation})
@@ -212,7 +225,7 @@ func (q query) judge(receipt Receipt, err error, seen evidence) (effect.Observat
 
 // compare is the verdict on a receipt that exists.
 func compare(actual, expected string, seen evidence) effect.Observation {
-	if !digestSyntax.MatchString(actual) {
+	if !isDigest(actual) {
 		return effect.Undetermined(effect.MalformedResponse, nil)
 	}
 	seen["receiptDigest"], seen["expectedDigest"] = actual, orNull(expected)
