@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"hash/maphash"
 	"io/fs"
-	"regexp"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/effect-ledger/effect/internal/store"
@@ -108,9 +108,15 @@ func (a *audit) checkUnmatched(ctx context.Context, f *findings) error {
 			return err
 		}
 		winner, whole := parseClaim(data)
+		lostRace := whole && (winner.Writer != m.Writer || winner.Seq != m.Seq)
+		if lostRace {
+			if lostRace, err = a.holds(ctx, m.Effect, winner); err != nil {
+				return err
+			}
+		}
 		switch {
 		case bytes.Equal(data, formatClaim(m)): // its writer was about to make it
-		case whole && (winner.Writer != m.Writer || winner.Seq != m.Seq) && a.holds(ctx, m.Effect, winner):
+		case lostRace:
 			f.warnings = append(f.warnings, fmt.Sprintf("duplicate-%s:%s:%d", roleName(role), m.Writer, m.Seq))
 		case whole:
 			f.fault("index-segment-mismatch", m, "the record's claim names another record")
@@ -131,15 +137,21 @@ func (a *audit) checkUnmatched(ctx context.Context, f *findings) error {
 }
 
 // holds reports whether the ledger now has the record that a claim names.
-func (a *audit) holds(ctx context.Context, effect string, claim store.Meta) bool {
+func (a *audit) holds(ctx context.Context, effect string, claim store.Meta) (bool, error) {
 	h, err := a.s.History(ctx, effect)
+	if _, damaged := errors.AsType[*store.Damage](err); damaged {
+		return false, nil
+	}
 	return err == nil && slices.ContainsFunc(h.Lines, func(line store.Line) bool {
 		m, err := a.s.opts.Codec.Inspect(line.Raw)
 		return err == nil && bytes.Equal(formatClaim(m), formatClaim(claim))
-	})
+	}), err
 }
 
-var claimName = regexp.MustCompile(`^[0-9a-f]{64}\.json$`)
+func isClaimName(name string) bool {
+	stem, ok := strings.CutSuffix(name, ".json")
+	return ok && len(stem) == 64 && spelledWith("0123456789abcdef", stem)
+}
 
 // checkOrphans looks at each claim that no line accounted for. It is a newer
 // line's, or it proves that a record was lost.
@@ -157,7 +169,7 @@ func (a *audit) checkOrphans(ctx context.Context, f *findings) error {
 			return err
 		}
 		path := s.path("index", name)
-		if _, ok := slices.BinarySearch(a.matched, maphash.String(a.seed, path)); !ok && claimName.MatchString(name) {
+		if _, ok := slices.BinarySearch(a.matched, maphash.String(a.seed, path)); !ok && isClaimName(name) {
 			orphans = append(orphans, path)
 		}
 	}
@@ -199,8 +211,12 @@ func (a *audit) checkOrphans(ctx context.Context, f *findings) error {
 			return pendingErr
 		case pending:
 			f.warnings = append(f.warnings, fmt.Sprintf("pending-append:%s:%d", m.Writer, m.Seq))
-		case len(f.faults) < maxFindings && !a.holds(ctx, m.Effect, m):
-			f.fault("index-dangling", m, "the index has a claim whose record is gone")
+		case len(f.faults) < maxFindings:
+			if held, err := a.holds(ctx, m.Effect, m); err != nil {
+				return err
+			} else if !held {
+				f.fault("index-dangling", m, "the index has a claim whose record is gone")
+			}
 		}
 	}
 	return nil

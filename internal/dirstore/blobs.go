@@ -1,6 +1,7 @@
 package dirstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -30,6 +31,10 @@ func (s *dirStore) Get(_ context.Context, class store.Class, name string) ([]byt
 	if errors.Is(err, vfs.ErrTooLarge) {
 		return nil, store.Damaged(strings.TrimSuffix(string(class), "s")+"-malformed", "%v", err)
 	}
+	if errors.Is(err, fs.ErrNotExist) {
+		// That is an answer only while the ledger is there.
+		err = cmp.Or(s.kernel.inPlace(), err)
+	}
 	return data, err
 }
 
@@ -37,7 +42,16 @@ func (s *dirStore) Put(_ context.Context, class store.Class, name string, data [
 	if s.opts.ReadOnly {
 		return store.ErrReadOnly
 	}
-	return vfs.WriteAtomic(s.fs, s.blobPath(class, name), data)
+	if err := s.kernel.inPlace(); err != nil {
+		return err
+	}
+	err := vfs.WriteAtomic(s.fs, s.blobPath(class, name), data)
+	// A replay returns a result without syncing it, so no outcome may follow one
+	// that can be read but is not durable.
+	if err != nil && class == store.Results && s.syncBlob(class, name) != nil {
+		return s.poison(err)
+	}
+	return err
 }
 
 func (s *dirStore) syncBlob(class store.Class, name string) error {

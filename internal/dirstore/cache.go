@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io/fs"
-	"regexp"
+	"strings"
 	"sync"
 
 	"github.com/effect-ledger/effect/internal/store"
@@ -41,7 +41,10 @@ type mark struct {
 	Size   int64  `json:"size"`
 }
 
-var runName = regexp.MustCompile(`^[A-Z2-7]{26}\.run$`)
+func isRunName(name string) bool {
+	stem, ok := strings.CutSuffix(name, ".run")
+	return ok && len(stem) == 26 && spelledWith("ABCDEFGHIJKLMNOPQRSTUVWXYZ234567", stem)
+}
 
 func checksumLine(line []byte) []byte {
 	return fmt.Appendf(bytes.Clone(line), "\n%08x\n", crc32.Checksum(line, castagnoli))
@@ -54,22 +57,31 @@ func (m manifest) format() ([]byte, error) {
 
 func parseManifest(text []byte) (m manifest, ok bool) {
 	line, _, _ := bytes.Cut(text, []byte("\n"))
-	ok = bytes.Equal(checksumLine(line), text) && json.Unmarshal(line, &m) == nil && m.Version == 1 && runName.MatchString(m.Open.Name) && len(m.Runs) <= 64
+	ok = bytes.Equal(checksumLine(line), text) && json.Unmarshal(line, &m) == nil && m.Version == 1 && isRunName(m.Open.Name) && len(m.Runs) <= 64
 	for _, r := range m.Runs {
-		ok = ok && runName.MatchString(r.Name)
+		ok = ok && isRunName(r.Name)
 	}
 	for _, mk := range m.Marks {
-		ok = ok && writerID.MatchString(mk.Writer) && mk.Count > 0 && mk.Size > 0
+		ok = ok && isWriterID(mk.Writer) && mk.Count > 0 && mk.Size > 0
 	}
 	return m, ok
+}
+
+// readManifest returns nothing for one that is missing or too large.
+func (s *dirStore) readManifest() ([]byte, error) {
+	text, err := vfs.ReadFile(s.fs, s.path("cache", "manifest"), store.MaxDocument)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, vfs.ErrTooLarge) {
+		return nil, nil
+	}
+	return text, err
 }
 
 // openCache returns nil if there is no usable cache.
 func (s *dirStore) openCache() (*cache, error) {
 	var previous []byte
 	for {
-		text, err := vfs.ReadFile(s.fs, s.path("cache", "manifest"), store.MaxDocument)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, vfs.ErrTooLarge) {
+		text, err := s.readManifest()
+		if err != nil {
 			return nil, err
 		}
 		m, ok := parseManifest(text)

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -29,16 +28,19 @@ type listing struct {
 	settled bool
 }
 
-var writerID = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,63}$`)
+// spelledWith reports whether s has only bytes of an alphabet.
+func spelledWith(alphabet, s string) bool { return strings.Trim(s, alphabet) == "" }
+
+func isWriterID(s string) bool {
+	return len(s) >= 1 && len(s) <= 64 && s[0] != '-' && spelledWith("abcdefghijklmnopqrstuvwxyz0123456789-", s)
+}
 
 func writerOf(name, suffix string) (string, bool) {
 	writer, ok := strings.CutSuffix(name, suffix)
-	return writer, ok && writerID.MatchString(writer)
+	return writer, ok && isWriterID(writer)
 }
 
 func (s *dirStore) segmentPath(writer string) string { return s.path("segments", writer+".jsonl") }
-
-func (s *dirStore) mayWrite() bool { return !s.opts.ReadOnly && s.poison == nil }
 
 // refresh catches up on other writers, and repairs what a dead one left. It runs
 // under the commit lock, where no writer of ours is in the middle of a batch.
@@ -52,7 +54,7 @@ func (s *dirStore) refresh(thorough bool) error {
 	if err != nil {
 		return err
 	}
-	for _, seg := range s.segments {
+	for _, seg := range s.inOrder {
 		if seg.damage != nil {
 			continue
 		}
@@ -161,24 +163,40 @@ func (s *dirStore) catchUp(seg *segment) error {
 			return err
 		}
 	}
-	from := seg.size
-	bad := s.scan(seg, info.Size)
+	next := &advance{segment: *seg}
+	next.floor, next.torn = floor, false
+	bad := s.scan(next, info.Size)
 	if _, damaged := errors.AsType[*store.Damage](bad); bad != nil && !damaged {
 		return bad
 	}
-	if seg.count < floor {
-		return cmp.Or(bad, seg.damaged("segment-truncated", seg.count, "the segment had "+strconv.FormatInt(floor, 10)+" records"))
+	if next.count < floor {
+		return cmp.Or(bad, seg.damaged("segment-truncated", next.count, "the segment had "+strconv.FormatInt(floor, 10)+" records"))
 	}
-	seg.floor, seg.torn = floor, false
 	if bad != nil {
-		if err := s.repairTail(seg, h, info.Size, bad); err != nil {
+		if err := s.repairTail(next, h, info.Size, bad); err != nil {
 			return err
 		}
 	}
-	if seg.count > floor && s.mayWrite() {
-		return s.adopt(seg, h, from)
+	if next.count > floor && !s.opts.ReadOnly {
+		if err := s.adopt(&next.segment, h, seg.size); err != nil {
+			return err
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	seg.progress = next.progress
+	for _, e := range next.entries {
+		s.tail.add(e)
 	}
 	return nil
+}
+
+// An advance is a copy of a segment that has been read further. It enters the
+// view only once its lines are durable, so that no answer rests on a line that a
+// power loss could take back, and a catch-up that fails starts again from the top.
+type advance struct {
+	segment
+	entries []entry
 }
 
 // reopen follows a segment that is new to the view or was replaced by a purge,
@@ -222,18 +240,16 @@ func (s *dirStore) reopen(seg *segment) (vfs.Info, error) {
 }
 
 // scan adds the good lines up to size, and returns what is wrong with the next.
-func (s *dirStore) scan(seg *segment, size int64) error {
-	for sp, err := range spans(seg.file, seg.size, size) {
+func (s *dirStore) scan(a *advance, size int64) error {
+	for sp, err := range spans(a.file, a.size, size) {
 		var m store.Meta
 		if err == nil {
-			m, err = s.follows(seg, sp.raw)
+			m, err = s.follows(&a.segment, sp.raw)
 		}
 		if err != nil {
-			return store.At(err, seg.writer, seg.count)
+			return store.At(err, a.writer, a.count)
 		}
-		s.mu.Lock()
-		s.extend(seg, m, len(sp.raw))
-		s.mu.Unlock()
+		a.entries = append(a.entries, a.extend(m, len(sp.raw)))
 	}
 	return nil
 }
@@ -255,7 +271,8 @@ func (s *dirStore) follows(seg *segment, raw []byte) (store.Meta, error) {
 
 // repairTail cuts what follows the good lines if it can only be a batch that was
 // never acknowledged, and otherwise returns bad.
-func (s *dirStore) repairTail(seg *segment, h head, size int64, bad error) error {
+func (s *dirStore) repairTail(a *advance, h head, size int64, bad error) error {
+	seg := &a.segment
 	if size-seg.size > maxBatchBytes {
 		return bad
 	}
@@ -286,19 +303,31 @@ func (s *dirStore) repairTail(seg *segment, h head, size int64, bad error) error
 	}
 	// Another implementation's writer may have finished the line meanwhile.
 	info, err := seg.file.Stat()
-	if seg.torn = foreign || !s.mayWrite() || info.Size != size; seg.torn || err != nil {
+	if seg.torn = foreign || s.opts.ReadOnly || info.Size != size; seg.torn || err != nil {
 		return err
 	}
 	if _, broken := s.follows(seg, rest); broken == nil && !ended {
 		if _, err := seg.file.WriteAt([]byte("\n"), size); err != nil {
 			return err
 		}
-		return s.scan(seg, size+1)
+		return s.scan(a, size+1)
 	}
-	if err := seg.file.Truncate(seg.size); err != nil {
-		return err
+	return seg.cut()
+}
+
+// cut durably drops what follows the good lines. One byte of it stays until the
+// rest is gone for good: if this fails, whoever comes next still finds a torn
+// tail, and does not build on a cut that a power loss could undo.
+func (seg *segment) cut() error {
+	for _, size := range []int64{seg.size + 1, seg.size} {
+		if err := seg.file.Truncate(size); err != nil {
+			return err
+		}
+		if err := seg.file.Sync(); err != nil {
+			return err
+		}
 	}
-	return s.poisonOn(seg.file.Sync())
+	return nil
 }
 
 func (s *dirStore) checkpointCovers(seg *segment) (bool, error) {
@@ -324,18 +353,16 @@ func (s *dirStore) checkpointCovers(seg *segment) (bool, error) {
 // anything is built on them. It writes them again, because after a failed sync
 // Linux keeps such pages in memory but takes them for clean.
 func (s *dirStore) adopt(seg *segment, h head, from int64) error {
-	if h.open {
-		from = max(from, seg.size-maxBatchBytes)
-		data := make([]byte, seg.size-from)
-		if _, err := seg.file.ReadAt(data, from); err != nil {
-			return s.poisonOn(err)
-		}
-		if _, err := seg.file.WriteAt(data, from); err != nil {
-			return s.poisonOn(err)
-		}
+	from = max(from, seg.size-maxBatchBytes)
+	data := make([]byte, seg.size-from)
+	if _, err := seg.file.ReadAt(data, from); err != nil {
+		return err
+	}
+	if _, err := seg.file.WriteAt(data, from); err != nil {
+		return err
 	}
 	if err := seg.file.Sync(); err != nil {
-		return s.poisonOn(err)
+		return err
 	}
 	if seg.floor, h.synced = seg.count, seg.count; h.ours {
 		_ = vfs.WriteFile(s.fs, s.headPath(seg.writer), 0, h.format(), false) // a lower bound either way

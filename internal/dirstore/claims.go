@@ -70,6 +70,7 @@ func (c *claims) loadKey(s *dirStore) error {
 		n := &naming{dir: s.path("index", ""), scope: scope}
 		n.macs.New = func() any { return hmac.New(sha256.New, key) }
 		c.naming.Store(n)
+		c.keyFault = ""
 		return err
 	}
 	return nil
@@ -126,7 +127,7 @@ func parseClaim(data []byte) (store.Meta, bool) {
 		return store.Meta{}, false
 	}
 	m := store.Meta{Effect: doc.EffectID, PayloadDigest: doc.PayloadDigest, Phase: doc.Phase, Hash: doc.RecordHash, Writer: doc.Writer, Seq: doc.Seq}
-	return m, writerID.MatchString(m.Writer) && m.Seq >= 0 && store.RoleOf(m.Phase) != store.RoleOther && bytes.Equal(formatClaim(m), data)
+	return m, isWriterID(m.Writer) && m.Seq >= 0 && store.RoleOf(m.Phase) != store.RoleOther && bytes.Equal(formatClaim(m), data)
 }
 
 // readClaim returns nil if there is no such file.
@@ -161,17 +162,19 @@ func (c *claims) names(s *dirStore, m store.Meta) (bool, error) {
 
 // claim makes m's claim, and reports false if another record has it. A file that
 // is not a claim is one that a crash cut short, or that another process is
-// writing for the same record; either way it gets these bytes.
-func (s *dirStore) claim(m store.Meta) (won bool, err error) {
+// writing for the same record; either way it gets these bytes. With rewrite it
+// gets them even if it has them.
+func (s *dirStore) claim(m store.Meta, rewrite bool) (won bool, err error) {
 	path, want := s.claims.path(store.RoleOf(m.Phase), m.Effect), formatClaim(m)
 	if err = vfs.WriteFile(s.fs, path, os.O_EXCL, want, false); !errors.Is(err, fs.ErrExist) {
 		return err == nil, err
 	}
 	have, err := s.readClaim(path)
-	if err != nil || bytes.Equal(have, want) {
+	same := bytes.Equal(have, want)
+	if err != nil || same && !rewrite {
 		return err == nil, err
 	}
-	if _, ok := parseClaim(have); ok {
+	if _, ok := parseClaim(have); ok && !same {
 		return false, nil
 	}
 	flag := 0
@@ -213,15 +216,24 @@ func (s *dirStore) metaOf(e entry) (store.Meta, error) {
 	return m, store.At(err, line.Writer, line.Seq)
 }
 
+// A trust is how much makeClaims takes for granted.
+type trust int
+
+const (
+	trustOwn     trust = iota // the claims that this process made are there
+	trustReads                // a claim that reads right is right
+	trustNothing              // one that reads right may not be on its way to the disk
+)
+
 // makeClaims makes the missing claims of entries.
-func (s *dirStore) makeClaims(entries []entry, trustOwn bool) error {
+func (s *dirStore) makeClaims(entries []entry, t trust) error {
 	for _, e := range entries {
-		if e.role == store.RoleOther || trustOwn && s.madeHere(e) {
+		if e.role == store.RoleOther || t == trustOwn && s.madeHere(e) {
 			continue
 		}
 		m, err := s.metaOf(e)
 		if err == nil {
-			_, err = s.claim(m)
+			_, err = s.claim(m, t == trustNothing)
 		}
 		if err != nil {
 			return err
@@ -243,5 +255,5 @@ func (s *dirStore) replayClaims() error {
 	if len(s.tail.entries) >= s.flushThreshold() {
 		return s.flush()
 	}
-	return s.makeClaims(s.tail.entries, false)
+	return s.makeClaims(s.tail.entries, trustReads)
 }

@@ -31,17 +31,24 @@ type request struct {
 
 var errNotCommitted = errors.New("the commit was interrupted")
 
-func (s *dirStore) poisonOn(err error) error {
-	if err != nil && s.poison == nil {
-		s.poison = fmt.Errorf("a write failed, so this writer has stopped; reopen the ledger: %w", err)
+// poison stops this writer's appends for good, and returns why. It may still
+// read, and repair: a repair writes again whatever it goes on to rely on.
+func (s *dirStore) poison(cause error) error {
+	s.stopped.CompareAndSwap(nil, new(fmt.Errorf("a write failed, so this writer has stopped; reopen the ledger: %w", cause)))
+	return s.poisoned()
+}
+
+func (s *dirStore) poisoned() error {
+	if err := s.stopped.Load(); err != nil {
+		return *err
 	}
-	return err
+	return nil
 }
 
 func (s *dirStore) commitBatch(batch []*request) {
 	err := s.locked(func() error {
-		if s.poison != nil {
-			return s.poison
+		if err := s.poisoned(); err != nil {
+			return err
 		}
 		if err := cmp.Or(s.refresh(false), s.damage()); err != nil {
 			return err
@@ -109,16 +116,15 @@ func (s *dirStore) appendLines(lines []store.Line) error {
 		}
 		if err != nil {
 			// Best taken back, so that an effect that never ran is not left in doubt.
-			_ = seg.file.Truncate(seg.size)
-			_ = s.poisonOn(err)
-			return s.poison
+			_ = seg.cut()
+			return s.poison(err)
 		}
 		buf, offset = buf[:0], offset+int64(len(buf))
 	}
 	s.writeBuffer = buf
 	s.mu.Lock()
 	for _, line := range lines {
-		if s.extend(seg, line.Meta, len(line.Raw)); store.RoleOf(line.Phase) != store.RoleOther {
+		if s.tail.add(seg.extend(line.Meta, len(line.Raw))); store.RoleOf(line.Phase) != store.RoleOther {
 			s.claims.setUnmade(line.Seq, true)
 		}
 	}
@@ -163,7 +169,7 @@ func (f *flight) Append(_ context.Context, c store.Commit) ([]store.Line, error)
 		if role == store.RoleOther {
 			continue
 		}
-		won, err := s.claim(line.Meta)
+		won, err := s.claim(line.Meta, false)
 		if s.claims.setUnmade(line.Seq, err != nil); role == store.RoleIntent {
 			f.claimErr, f.lostRace = err, !won && err == nil
 		}

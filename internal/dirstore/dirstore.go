@@ -49,11 +49,11 @@ type dirStore struct {
 	claims  claims
 	flusher flusher
 	closed  atomic.Bool
+	stopped atomic.Pointer[error] // see poison
 
 	// The commit lock guards these.
 	own         *segment // nil when read-only
 	headFile    vfs.File
-	poison      error
 	keyring     watchedFile
 	listed      listing
 	writeBuffer []byte
@@ -105,11 +105,11 @@ func (s *dirStore) open(ctx context.Context) error {
 	}
 	// Whoever made these may have died before syncing them.
 	for _, name := range []string{"locks", "segments", "state", "cache", string(store.Checkpoints), string(store.Cosignatures), string(store.Results), string(store.Expectations)} {
-		if err := s.fs.Mkdir(s.path(name)); err != nil && !errors.Is(err, fs.ErrExist) {
+		if err := vfs.Mkdir(s.fs, s.path(name)); err != nil {
 			return err
 		}
 	}
-	if err := cmp.Or(s.fs.SyncDir(s.dir), s.fs.SyncDir(s.path(string(store.Checkpoints))), s.kernel.open()); err != nil {
+	if err := cmp.Or(s.fs.SyncDir(s.dir), s.kernel.open()); err != nil {
 		return err
 	}
 	if err := s.load(); err != nil {
@@ -306,7 +306,7 @@ func (s *dirStore) Close() error {
 			_ = s.flush() // the next Open replays what this leaves
 		}
 		err = s.locked(func() error {
-			if s.poison != nil {
+			if s.poisoned() != nil {
 				return nil // the head stays open, so that the segment is repaired
 			}
 			return cmp.Or(writeHead(s.headFile, head{synced: s.own.count}), s.headFile.Sync())

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -159,7 +160,7 @@ func (s *dirStore) flush() error {
 		if s.opts.ReadOnly {
 			return nil
 		}
-		if err = s.moveWatermark(true); errors.Is(err, errCacheCorrupt) {
+		if err = s.moveWatermark(trustOwn); errors.Is(err, errCacheCorrupt) {
 			return s.rescan(true)
 		}
 		return err
@@ -201,13 +202,12 @@ func (s *dirStore) rescan(mustPersist bool) error {
 	}
 	err := s.locked(func() error {
 		// The watermark goes first: it vouches for claims that may be missing.
-		if err := vfs.MkdirAll(s.fs, s.path("cache")); err != nil {
+		if err := vfs.Mkdir(s.fs, s.path("cache")); err != nil {
 			return err
 		}
 		if err := cmp.Or(vfs.Remove(s.fs, s.path("cache", "manifest")), s.fs.SyncDir(s.path("cache"))); err != nil {
 			return err
 		}
-		s.claims.keyFault = ""
 		if err := s.claims.loadKey(s); err != nil {
 			return err
 		}
@@ -215,12 +215,11 @@ func (s *dirStore) rescan(mustPersist bool) error {
 			if err := s.claims.newKey(s); err != nil {
 				return err
 			}
-			s.claims.keyFault = ""
 		}
-		return vfs.MkdirAll(s.fs, s.path("index"))
+		return cmp.Or(vfs.Mkdir(s.fs, s.path("index")), s.fs.SyncDir(s.dir))
 	})
 	if err == nil {
-		err = s.moveWatermark(false)
+		err = s.moveWatermark(trustReads)
 	}
 	if !mustPersist {
 		return nil
@@ -234,49 +233,43 @@ func (s *dirStore) forgetCache() error {
 	if err := cmp.Or(s.refresh(true), s.damage()); err != nil {
 		return err
 	}
-	var fresh view
-	for _, seg := range s.segments {
-		again := &segment{writer: seg.writer, key: seg.key}
-		for sp, err := range spans(seg.file, 0, seg.size) {
-			var m store.Meta
-			if err == nil {
-				m, err = s.follows(again, sp.raw)
-			}
-			if err != nil {
-				return store.At(err, seg.writer, again.count)
-			}
-			fresh.extend(again, m, len(sp.raw))
+	var fresh tail
+	for _, seg := range s.inOrder {
+		again := &advance{segment: segment{writer: seg.writer, key: seg.key, file: seg.file}}
+		if err := s.scan(again, seg.size); err != nil {
+			return err
+		}
+		for _, e := range again.entries {
+			fresh.add(e)
 		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.cache.close()
-	s.cache, s.tail = nil, fresh.tail
+	s.cache, s.tail = nil, fresh
 	return nil
 }
 
 // moveWatermark makes the tail's claims durable, and then writes it to the cache.
-func (s *dirStore) moveWatermark(trustOwn bool) error {
+func (s *dirStore) moveWatermark(t trust) error {
 	m := manifest{Version: 1}
 	var entries []entry
 	err := s.committing(func() error {
 		entries = slices.Clone(s.tail.entries)
-		for _, seg := range s.sortedSegments() {
+		for _, seg := range s.inOrder {
 			if seg.count > 0 {
 				m.Marks = append(m.Marks, mark{seg.writer, seg.count, seg.hash, seg.size})
 			}
 		}
-		return s.poison
+		return s.poisoned()
 	})
 	if err != nil || len(entries) == 0 {
 		return err
 	}
-	if err := s.makeClaims(entries, trustOwn); err != nil {
+	if err := s.settleClaims(entries, t); err != nil {
 		return err
 	}
-	if err := s.syncClaims(entries); err != nil {
-		return err
-	}
+	defer s.pruneRuns()
 	slices.SortFunc(entries, compareEntries)
 	if m.Runs, m.Open, err = s.writeRuns(entries); err != nil {
 		return err
@@ -295,17 +288,50 @@ func (s *dirStore) moveWatermark(trustOwn bool) error {
 	if err != nil {
 		return err
 	}
-	if err := s.locked(func() error { return s.setCache(c) }); err != nil {
+	if err = s.locked(func() error { return s.setCache(c) }); err != nil {
 		c.close()
-		return err
-	}
-	names, err := vfs.Names(s.fs, s.path("cache"))
-	for _, name := range names {
-		if runName.MatchString(name) && name != m.Open.Name && !slices.ContainsFunc(m.Runs, func(r runInfo) bool { return r.Name == name }) {
-			_ = s.fs.Remove(s.path("cache", name)) // the next flush tries again
-		}
 	}
 	return err
+}
+
+// pruneRuns removes the runs that the manifest does not name: merged ones, and
+// those of a flush that failed, which must not fill what is left of a disk. What
+// it cannot remove, the next flush does.
+func (s *dirStore) pruneRuns() {
+	text, err := s.readManifest()
+	if err != nil {
+		return
+	}
+	m, _ := parseManifest(text)
+	names, _ := vfs.Names(s.fs, s.path("cache"))
+	for _, name := range names {
+		if isRunName(name) && name != m.Open.Name && !slices.ContainsFunc(m.Runs, func(r runInfo) bool { return r.Name == name }) {
+			_ = s.fs.Remove(s.path("cache", name))
+		}
+	}
+}
+
+// settleClaims makes the claims of entries durable. A sync that fails drops its
+// data, and the next one succeeds without writing it, in whichever process. So
+// cache/syncing stands while a sync has not been seen to succeed, and whoever
+// finds it writes every claim again. It need not outlast the page cache.
+func (s *dirStore) settleClaims(entries []entry, t trust) error {
+	marker := s.path("cache", "syncing")
+	if err := vfs.Mkdir(s.fs, s.path("cache")); err != nil {
+		return err
+	}
+	if err := vfs.WriteFile(s.fs, marker, os.O_EXCL, nil, false); errors.Is(err, fs.ErrExist) {
+		t = trustNothing
+	} else if err != nil {
+		return err
+	}
+	if err := s.makeClaims(entries, t); err != nil {
+		return err
+	}
+	if err := s.syncClaims(entries); err != nil {
+		return err
+	}
+	return s.fs.Remove(marker)
 }
 
 func (s *dirStore) syncClaims(entries []entry) (err error) {
@@ -320,10 +346,6 @@ func (s *dirStore) syncClaims(entries []entry) (err error) {
 			}
 		}
 	})
-	if syncErr != nil && !errors.Is(syncErr, fs.ErrNotExist) {
-		// A second sync would succeed without writing what this one dropped.
-		_ = s.locked(func() error { return s.poisonOn(syncErr) })
-	}
 	return cmp.Or(err, syncErr)
 }
 

@@ -122,17 +122,28 @@ func (k *kernelLocks) lockCommit() error {
 		}
 	}
 	if err == nil {
-		// Locks on a file that was deleted exclude nobody who comes later.
-		var info vfs.Info
-		if info, err = k.fs.Stat(k.path); err == nil && info.ID != f.id {
-			err = fmt.Errorf("%s was replaced while the ledger was open; reopen it", k.path)
-		}
+		err = k.inPlace()
 	}
 	if errors.Is(err, fs.ErrClosed) {
 		err = store.ErrClosed
 	}
 	if err != nil {
 		k.unlockCommit()
+	}
+	return err
+}
+
+// inPlace reports a ledger that was removed or replaced since it was opened. Its
+// locks then exclude nobody, and its paths may be another ledger's. The error never
+// matches fs.ErrNotExist, which would read as a missing file in a ledger that is there.
+func (k *kernelLocks) inPlace() error {
+	f := k.handle.Load()
+	if f == nil {
+		return nil
+	}
+	info, err := k.fs.Stat(k.path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && info.ID != f.id {
+		return fmt.Errorf("%s was removed or replaced while the ledger was open; reopen it", k.path)
 	}
 	return err
 }

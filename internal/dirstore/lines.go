@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"iter"
-	"regexp"
 	"strconv"
 
 	"github.com/effect-ledger/effect/internal/store"
@@ -53,19 +52,17 @@ func spans(f io.ReaderAt, from, to int64) iter.Seq2[span, error] {
 	}
 }
 
-var seqMember = regexp.MustCompile(`^"seq"\s*:\s*(\d{1,16})`)
-
 // seqOf finds a line's seq without parsing it: no other member can hold that text.
 func seqOf(raw []byte) (int64, bool) {
-	i := bytes.Index(raw, []byte(`"seq"`))
-	if i < 0 {
+	const space = " \t\r"
+	_, rest, _ := bytes.Cut(raw, []byte(`"seq"`))
+	rest, ok := bytes.CutPrefix(bytes.TrimLeft(rest, space), []byte(":"))
+	rest = bytes.TrimLeft(rest, space)
+	digits := len(rest) - len(bytes.TrimLeft(rest, "0123456789"))
+	if !ok || digits > 16 {
 		return 0, false
 	}
-	match := seqMember.FindSubmatch(raw[i:min(len(raw), i+64)])
-	if match == nil {
-		return 0, false
-	}
-	seq, err := strconv.ParseInt(string(match[1]), 10, 64)
+	seq, err := strconv.ParseInt(string(rest[:digits]), 10, 64)
 	return seq, err == nil
 }
 

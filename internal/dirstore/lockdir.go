@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
@@ -50,6 +51,9 @@ func (s *dirStore) takeKernel(name string) (bool, error) {
 	defer k.mu.Unlock()
 	if k.named[name] != nil {
 		return false, nil
+	}
+	if err := k.inPlace(); err != nil {
+		return false, err
 	}
 	ok, err := k.tryLock(lockByte(name))
 	if ok {
@@ -99,7 +103,7 @@ func (s *dirStore) publish(name string) error {
 	owner := fmt.Appendf(nil, "%d:%x-%x-%x-%x-%x\n", os.Getpid(), id[:4], id[4:6], id[6:8], id[8:10], id[10:])
 	temp := s.path("locks", "."+name+vfs.TempSuffix)
 	for _, step := range []func() error{
-		func() error { return vfs.RemoveDir(s.fs, temp) },
+		func() error { return s.discard(temp) },
 		func() error { return s.fs.Mkdir(temp) },
 		func() error { return vfs.WriteFile(s.fs, filepath.Join(temp, markerFile), os.O_EXCL, nil, true) },
 		func() error { return vfs.WriteFile(s.fs, filepath.Join(temp, "owner"), os.O_EXCL, owner, true) },
@@ -118,13 +122,21 @@ func (s *dirStore) publish(name string) error {
 	return nil
 }
 
-// unpublish empties the directory only once it has durably left the lock's name.
 func (s *dirStore) unpublish(name string) error {
 	temp := s.path("locks", "."+name+vfs.TempSuffix)
-	if err := vfs.RemoveDir(s.fs, temp); err != nil {
+	if err := s.discard(temp); err != nil {
 		return err
 	}
 	if err := s.fs.Rename(s.lockDir(name), temp); err != nil {
+		return err
+	}
+	return s.discard(temp)
+}
+
+// discard empties a directory only once it has durably left the lock's name, where
+// a power loss would otherwise leave it with no owner.
+func (s *dirStore) discard(temp string) error {
+	if found, err := vfs.Exists(s.fs, temp); !found {
 		return err
 	}
 	if err := s.fs.SyncDir(s.path("locks")); err != nil {
@@ -139,7 +151,9 @@ func (s *dirStore) dropNamed(name string) (err error) {
 		return nil
 	}
 	if lock.published {
-		err = s.unpublish(name)
+		if err = s.kernel.inPlace(); err == nil {
+			err = s.unpublish(name)
+		}
 	}
 	s.kernel.mu.Lock()
 	defer s.kernel.mu.Unlock()
@@ -193,6 +207,12 @@ func (s *dirStore) Lock(ctx context.Context, name string) (func(), error) {
 		return nil, cmp.Or(s.dropNamed(name), staleLock(name))
 	} else if err != nil {
 		return nil, err
+	}
+	if name == store.LockCheckpoint {
+		// The last holder may have died before its checkpoint's name was durable.
+		if err := s.fs.SyncDir(s.path(string(store.Checkpoints))); err != nil {
+			return nil, cmp.Or(err, s.dropNamed(name))
+		}
 	}
 	return s.dropper(name), nil
 }
@@ -249,11 +269,15 @@ type lockTable struct{ *dirStore }
 
 func (s *dirStore) Locks() store.LockTable { return lockTable{s} }
 
-var (
-	lockName = regexp.MustCompile(`^(writer-[a-z0-9][a-z0-9-]{0,63}|checkpoint|keyring)$`)
-	// The host name is in the form that a later reference writes.
-	lockOwner = regexp.MustCompile(`^([1-9][0-9]{0,8}):[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?::(\S+))?\n?$`)
-)
+func isLockName(name string) bool {
+	writer, ok := strings.CutPrefix(name, "writer-")
+	return ok && isWriterID(writer) || name == store.LockCheckpoint || name == store.LockKeyring
+}
+
+// The host name is in the form that a later reference writes.
+var lockOwner = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^([1-9][0-9]{0,8}):[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?::(\S+))?\n?$`)
+})
 
 func (t lockTable) Held() ([]store.LockInfo, error) {
 	names, err := vfs.Names(t.fs, t.path("locks"))
@@ -263,7 +287,7 @@ func (t lockTable) Held() ([]store.LockInfo, error) {
 	slices.Sort(names)
 	var held []store.LockInfo
 	for _, entry := range names {
-		if name, ok := strings.CutSuffix(entry, ".lock"); ok && lockName.MatchString(name) {
+		if name, ok := strings.CutSuffix(entry, ".lock"); ok && isLockName(name) {
 			info, err := t.Inspect(name)
 			if err != nil {
 				return nil, err
@@ -277,7 +301,7 @@ func (t lockTable) Held() ([]store.LockInfo, error) {
 }
 
 func (t lockTable) Inspect(name string) (store.LockInfo, error) {
-	if !lockName.MatchString(name) {
+	if !isLockName(name) {
 		return store.LockInfo{}, errors.New("not the name of a lock")
 	}
 	// Two looks that agree saw one owner throughout.
@@ -308,7 +332,7 @@ func (t lockTable) look(name string) (info store.LockInfo, err error) {
 		}
 		return info, nil
 	}
-	match := lockOwner.FindSubmatch(owner)
+	match := lockOwner().FindSubmatch(owner)
 	if match == nil {
 		info.Reason = "owner-malformed"
 		return info, nil

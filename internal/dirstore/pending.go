@@ -13,7 +13,7 @@ import (
 // claims first and appends second, with the line in segments/<writer>.pending
 // meanwhile. The line is appended if its claim won, and otherwise dropped.
 func (s *dirStore) settlePending(writer string) error {
-	if !s.mayWrite() {
+	if s.opts.ReadOnly {
 		return nil
 	}
 	release, err := s.shutOutForeign(writer)

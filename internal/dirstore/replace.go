@@ -16,7 +16,7 @@ import (
 func (s *dirStore) Replace(ctx context.Context, writer string, seqs []int64, with func([][]byte) ([][]byte, error)) error {
 	var snap *snapshot
 	err := s.committing(func() (err error) {
-		if err = s.poison; err == nil {
+		if err = s.poisoned(); err == nil {
 			snap, err = s.snapshot()
 		}
 		return err
@@ -54,7 +54,7 @@ func (s *dirStore) Replace(ctx context.Context, writer string, seqs []int64, wit
 		if before == nil || now.segments[writer].id != before.id || len(w.seqs) > 0 {
 			return errors.New("another program replaced the segment; try again")
 		}
-		if err := cmp.Or(s.poison, w.copy(now.Scan(writer, before.count))); err != nil {
+		if err := w.copy(now.Scan(writer, before.count)); err != nil {
 			return err
 		}
 		if err := s.fs.Rename(temp, s.segmentPath(writer)); err != nil {

@@ -77,7 +77,7 @@ func (s *dirStore) restoreFiles(from Contents) error {
 		}
 	}
 	for _, h := range from.Heads {
-		if !writerID.MatchString(h.Writer) {
+		if !isWriterID(h.Writer) {
 			return store.Damaged("writer-mismatch", "%q is not a writer ID", h.Writer)
 		}
 		if err := cmp.Or(writeSegment(s.segmentPath(h.Writer), from.Lines(h)), vfs.WriteAtomic(s.fs, s.headPath(h.Writer), head{synced: h.Count}.format())); err != nil {
@@ -85,7 +85,7 @@ func (s *dirStore) restoreFiles(from Contents) error {
 		}
 	}
 	for _, m := range from.Winners {
-		if _, err := s.claim(m); err != nil {
+		if _, err := s.claim(m, false); err != nil {
 			return err
 		}
 	}

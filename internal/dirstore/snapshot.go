@@ -1,6 +1,7 @@
 package dirstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -25,7 +26,11 @@ type snapshot struct {
 func (s *dirStore) Snapshot(context.Context) (store.Snapshot, error) {
 	var snap *snapshot
 	err := s.locked(func() (err error) {
-		if err = s.refresh(true); err == nil {
+		// A reader may have opened before the first writer made the index key.
+		if s.claims.naming.Load() == nil {
+			err = s.claims.loadKey(s)
+		}
+		if err = cmp.Or(err, s.refresh(true)); err == nil {
 			snap, err = s.snapshot()
 		}
 		return err
@@ -38,7 +43,7 @@ func (s *dirStore) Snapshot(context.Context) (store.Snapshot, error) {
 
 func (s *dirStore) snapshot() (*snapshot, error) {
 	snap := &snapshot{s: s, keyring: s.view.keyring, segments: map[string]*segment{}, watermark: s.cache.watermark(), keyFault: s.claims.keyFault}
-	for _, seg := range s.sortedSegments() {
+	for _, seg := range s.inOrder {
 		if seg.damage != nil {
 			snap.damage = append(snap.damage, seg.damage)
 		}

@@ -1,12 +1,12 @@
 package dirstore
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"io"
-	"maps"
 	"slices"
 
 	"github.com/effect-ledger/effect/internal/store"
@@ -18,7 +18,8 @@ import (
 type view struct {
 	keyring  []byte
 	segments map[uint64]*segment
-	cache    *cache // nil: the watermark is at the start
+	inOrder  []*segment // by writer
+	cache    *cache     // nil: the watermark is at the start
 	tail     tail
 	damaged  bool
 }
@@ -28,13 +29,17 @@ type segment struct {
 	key    uint64
 	file   vfs.File
 	id     uint64
+	damage *store.Damage
+	progress
+}
+
+type progress struct {
 	// The good lines: how many, the last one's hash, and where they end.
 	count int64
 	hash  string
 	size  int64
 	// floor is a count that the segment is known to have had on stable storage.
-	floor  int64
-	damage *store.Damage
+	floor int64
 	// torn: bytes follow the good lines that this process may not cut.
 	torn bool
 }
@@ -89,19 +94,18 @@ func (s *dirStore) segment(writer string) *segment {
 	if s.segments[key] == nil {
 		s.mu.Lock()
 		s.segments[key] = &segment{writer: writer, key: key}
+		i, _ := slices.BinarySearchFunc(s.inOrder, writer, func(seg *segment, writer string) int { return cmp.Compare(seg.writer, writer) })
+		s.inOrder = slices.Insert(s.inOrder, i, s.segments[key])
 		s.mu.Unlock()
 	}
 	return s.segments[key]
 }
 
-func (v *view) sortedSegments() []*segment {
-	return slices.SortedFunc(maps.Values(v.segments), func(a, b *segment) int { return cmp.Compare(a.writer, b.writer) })
-}
-
-// extend adds the next good line of a segment.
-func (v *view) extend(seg *segment, m store.Meta, length int) {
-	v.tail.add(entry{keyOf(m.Effect), seg.key, m.Seq, seg.size, uint32(length), store.RoleOf(m.Phase)})
+// extend takes a segment's next good line, and returns its entry.
+func (seg *segment) extend(m store.Meta, length int) entry {
+	e := entry{keyOf(m.Effect), seg.key, m.Seq, seg.size, uint32(length), store.RoleOf(m.Phase)}
 	seg.count, seg.hash, seg.size = m.Seq+1, m.Hash, seg.size+int64(length)+1
+	return e
 }
 
 // damage is why no question about an effect can be answered: a segment that
@@ -110,7 +114,7 @@ func (v *view) damage() error {
 	if !v.damaged {
 		return nil
 	}
-	for _, seg := range v.sortedSegments() {
+	for _, seg := range v.inOrder {
 		if seg.damage != nil {
 			return seg.damage
 		}
@@ -136,14 +140,14 @@ func (v *view) read(e entry) (store.Line, error) {
 		return store.Line{}, errCacheCorrupt
 	}
 	line := store.Line{Meta: store.Meta{Writer: seg.writer, Seq: e.seq}}
-	// The hint holds if a whole line with this seq is there.
+	// The hint holds if one whole line with this seq is there.
 	lead := min(e.offset, 1)
 	buf := make([]byte, lead+int64(e.length)+1)
 	n, err := seg.file.ReadAt(buf, e.offset-lead)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return line, err
 	}
-	if line.Raw = buf[lead : len(buf)-1]; n == len(buf) && buf[n-1] == '\n' && (lead == 0 || buf[0] == '\n') {
+	if line.Raw = buf[lead : len(buf)-1]; n == len(buf) && bytes.IndexByte(buf[lead:], '\n') == len(line.Raw) && (lead == 0 || buf[0] == '\n') {
 		if seq, ok := seqOf(line.Raw); ok && seq == e.seq {
 			return line, nil
 		}
