@@ -84,6 +84,9 @@ func scan(body string) (ids []effect.ID, open fence) {
 		if open.inList && text != "" && indent < open.indent {
 			open = fence{}
 		}
+		if !strings.ContainsAny(text, "`~<") {
+			continue
+		}
 		if open.mark != "" {
 			if indent <= open.indent+3 && strings.HasPrefix(text, open.mark) && strings.Trim(text, open.mark[:1]) == "" {
 				open = fence{}

@@ -146,11 +146,13 @@ func textLength(lines []string) int {
 	return run
 }
 
-// cut splits "Key: value". A key is letters, digits and hyphens.
+// cut splits "Key: value". A key is letters, digits and hyphens. Older versions
+// of git take a URL for a trailer too; they see all that newer ones see.
 func cut(line string) (key, value string, ok bool) {
 	key, value, ok = strings.Cut(line, ":")
-	key = strings.TrimRight(key, " \t")
-	return key, value, ok && key != "" && !strings.ContainsFunc(key, func(r rune) bool {
+	trimmed := strings.TrimRight(key, " \t")
+	isURL := trimmed == key && strings.HasPrefix(value, "//")
+	return trimmed, value, ok && !isURL && trimmed != "" && !strings.ContainsFunc(trimmed, func(r rune) bool {
 		return r != '-' && (r < '0' || r > '9') && (r < 'a' || r > 'z') && (r < 'A' || r > 'Z')
 	})
 }

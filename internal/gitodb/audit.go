@@ -2,111 +2,101 @@ package gitodb
 
 import (
 	"bytes"
-	"crypto/sha1"
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 )
 
-const (
-	// maxAlternateDepth is as far as git follows alternates of alternates.
-	maxAlternateDepth = 5
-	maxRemembered     = 4096
-)
+// maxAlternateDepth is as far as git follows alternates of alternates.
+const maxAlternateDepth = 5
 
-// An Auditor checks that an object directory hides nothing. Both git and go-git
-// call an object missing when its pack is cut short or has lost its index. The
-// zero Auditor is ready, and is safe for concurrent use.
-type Auditor struct {
-	mu sync.Mutex
-	// sound has the indexes whose checksums were right, so that each is read once.
-	sound map[string]fs.FileInfo
-}
+// Audit checks that dir and its alternates cannot be hiding the object with that
+// ID, of 20 or 32 bytes. Both git and go-git call an object missing when its pack
+// is cut short, or its index is lost or damaged. promisor reports a pack from a
+// partial clone, which may leave objects out on purpose.
+func Audit(dir string, id []byte) (promisor bool, err error) { return audit(dir, id, 0) }
 
-// An Audit is what else a missing object could mean in a sound directory.
-type Audit struct {
-	// Alternates says that it borrows from other directories, which are sound too.
-	Alternates bool
-	// Promisor says that it has a pack from a partial clone.
-	Promisor bool
-}
-
-// Audit fails unless each pack in dir and its alternates has its index, each
-// index has its pack, and their checksums are right. idSize is 20 or 32.
-func (a *Auditor) Audit(dir string, idSize int) (Audit, error) {
-	var audit Audit
-	err := a.audit(dir, idSize, 0, &audit)
-	return audit, err
-}
-
-func (a *Auditor) audit(dir string, idSize, depth int, audit *Audit) error {
+func audit(dir string, id []byte, depth int) (promisor bool, err error) {
 	files, err := PackFiles(dir)
 	if err != nil {
-		return err
+		return false, err
 	}
 	checked := ""
 	for _, file := range files {
 		ext := filepath.Ext(file)
-		audit.Promisor = audit.Promisor || ext == ".promisor"
+		promisor = promisor || ext == ".promisor"
 		if base := strings.TrimSuffix(file, ext); (ext == ".idx" || ext == ".pack") && base != checked {
-			if err := a.checkPack(base, idSize); err != nil {
-				return err
+			if err := auditPack(base, id); err != nil {
+				return false, err
 			}
 			checked = base
 		}
 	}
 	alternates, err := os.ReadFile(filepath.Join(dir, "info", "alternates"))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+		return false, err
 	}
 	for line := range strings.SplitSeq(string(alternates), "\n") {
 		if line == "" || line[0] == '#' {
 			continue
 		}
-		if depth > maxAlternateDepth {
-			return fmt.Errorf("the alternates of %s nest too deeply", dir)
-		}
-		if audit.Alternates = true; !filepath.IsAbs(line) {
+		if !filepath.IsAbs(line) {
 			line = filepath.Join(dir, line)
 		}
-		if err := a.audit(line, idSize, depth+1, audit); err != nil {
-			return err
+		if _, err := os.Stat(line); err != nil || depth > maxAlternateDepth {
+			return false, fmt.Errorf("an alternate of %s is gone, or they nest too deeply", dir)
 		}
+		borrowed, err := audit(line, id, depth+1)
+		if err != nil {
+			return false, err
+		}
+		promisor = promisor || borrowed
 	}
-	return nil
+	return promisor, nil
 }
 
-func (a *Auditor) checkPack(base string, idSize int) error {
-	p, err := openPack(base, idSize)
+// auditPack reads the IDs that share id's first byte, and one on either side.
+// Damage anywhere else cannot hide id, and the index's checksum would cost 256
+// times the reading.
+func auditPack(base string, id []byte) error {
+	p, err := openPack(base, len(id))
 	if err != nil {
 		return err
 	}
 	defer p.close()
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	now := p.indexInfo
-	if was := a.sound[base]; was != nil && os.SameFile(was, now) && was.Size() == now.Size() && was.ModTime().Equal(now.ModTime()) {
-		return nil
+	damaged := fmt.Errorf("pack %s: its index is damaged", base)
+	low, high, count := p.upTo(int(id[0])-1), p.upTo(int(id[0])), p.upTo(255)
+	if low > high || high > count {
+		return damaged
 	}
-	hash, want := sha1.New(), make([]byte, idSize)
-	if idSize == sha256.Size {
-		hash = sha256.New()
-	}
-	if _, err := io.CopyN(hash, p.index, now.Size()-p.idSize); err != nil {
+	from, to := max(low-1, 0), min(high+1, count)
+	ids := make([]byte, (to-from)*p.idSize)
+	if _, err := p.index.ReadAt(ids, idsAt+from*p.idSize); err != nil {
 		return err
 	}
-	if _, err := io.ReadFull(p.index, want); err != nil || !bytes.Equal(hash.Sum(nil), want) {
-		return fmt.Errorf("pack %s: its index has a wrong checksum", base)
+	var previous []byte
+	for i := from; i < to; i++ {
+		listed := ids[(i-from)*p.idSize:][:p.idSize]
+		inPlace := (listed[0] < id[0]) == (i < low) && (listed[0] > id[0]) == (i >= high)
+		if !inPlace || bytes.Compare(previous, listed) >= 0 || resembles(listed, id) {
+			return damaged
+		}
+		previous = listed
 	}
-	if a.sound == nil || len(a.sound) >= maxRemembered {
-		a.sound = map[string]fs.FileInfo{}
-	}
-	a.sound[base] = now
 	return nil
+}
+
+// resembles reports that two IDs share eight bytes, which no two hashes do by
+// chance: one is a damaged copy of the other.
+func resembles(a, b []byte) bool {
+	same := 0
+	for i := range a {
+		if a[i] == b[i] {
+			same++
+		}
+	}
+	return same >= 8 && same < len(a)
 }

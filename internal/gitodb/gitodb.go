@@ -27,7 +27,7 @@ const (
 	maxDeltaDepth = 4095
 )
 
-// ErrMissing says that no readable file has the object. Only an [Auditor] can
+// ErrMissing says that no readable file has the object. Only [Audit] can
 // tell whether that is so of the whole directory.
 var ErrMissing = errors.New("no such object")
 

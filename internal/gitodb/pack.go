@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
@@ -29,7 +28,6 @@ const (
 // A pack is a pack file and its index, which belong together.
 type pack struct {
 	index, data *os.File
-	indexInfo   fs.FileInfo
 	idSize      int64
 	header      [idsAt]byte
 	scanner     *packfile.Scanner
@@ -56,8 +54,9 @@ func (p *pack) close() {
 	p.data.Close()
 }
 
-func (p *pack) checkPair() (err error) {
-	if p.indexInfo, err = p.index.Stat(); err != nil {
+func (p *pack) checkPair() error {
+	indexInfo, err := p.index.Stat()
+	if err != nil {
 		return err
 	}
 	dataInfo, err := p.data.Stat()
@@ -67,8 +66,12 @@ func (p *pack) checkPair() (err error) {
 	if _, err := p.index.ReadAt(p.header[:], 0); err != nil || string(p.header[:len(indexMagic)]) != indexMagic {
 		return errors.New("its index is damaged, or not of version 2")
 	}
+	count := p.upTo(255)
+	if large := indexInfo.Size() - idsAt - count*(p.idSize+8) - 2*p.idSize; large < 0 || large > 8*count {
+		return errors.New("its index has the wrong length")
+	}
 	want, got := make([]byte, p.idSize), make([]byte, p.idSize)
-	_, indexErr := p.index.ReadAt(want, p.indexInfo.Size()-2*p.idSize)
+	_, indexErr := p.index.ReadAt(want, indexInfo.Size()-2*p.idSize)
 	_, dataErr := p.data.ReadAt(got, dataInfo.Size()-p.idSize)
 	if indexErr != nil || dataErr != nil || !bytes.Equal(want, got) {
 		return errors.New("it does not end with the checksum that its index has")

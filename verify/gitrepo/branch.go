@@ -1,6 +1,7 @@
 package gitrepo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,10 +67,12 @@ func (r *Repo) Commit(ctx context.Context, l *effect.Ledger, c Commit, opts ...e
 			return "", effect.NotApplied(gitErr)
 		}
 		made, findErr := v.findCommit(ctx, after, id)
-		if made.id == "" {
-			return "", errors.Join(errors.New("the branch has no commit with the effect's trailer; a hook may have removed it"), gitErr, err, findErr)
+		if gitErr != nil && !trailer.Has(made.message(), id) {
+			return "", errors.Join(gitErr, err, findErr)
 		}
-		return made.id, nil
+		// git committed, even if a hook took the trailer out. An error here would
+		// leave the effect open to a replay.
+		return cmp.Or(made.id, after), nil
 	})
 }
 
@@ -123,8 +126,11 @@ func (v *view) verifyBranchCommit(ctx context.Context, req effect.VerifyRequest)
 	switch missing := (map[string]any{"ref": branch, "tip": tip, "found": false}); {
 	case err != nil:
 		return effect.Observation{}, err
-	case commit.id != "":
+	case trailer.Has(commit.message(), req.ID):
 		return v.judgeCommit(ctx, commit, req)
+	case commit.id != "":
+		// A squash or a hook has moved the trailer, or somebody quotes it.
+		return effect.Undetermined(effect.EvidenceConflict, map[string]any{"object": commit.id, "marker": false}), nil
 	case locked:
 		return effect.Undetermined(effect.ConsistencyLag, missing), nil
 	case v.shallow():
@@ -138,8 +144,9 @@ func (v *view) verifyBranchCommit(ctx context.Context, req effect.VerifyRequest)
 const nearCommits = 32
 
 // findCommit returns a commit with id's trailer among tip and its ancestors, or
-// the zero object. It trusts no date to end the search: anyone can set those.
-func (v *view) findCommit(ctx context.Context, tip string, id effect.ID) (object, error) {
+// else one that mentions id, or else the zero object. It trusts no date to end
+// the search: anyone can set those.
+func (v *view) findCommit(ctx context.Context, tip string, id effect.ID) (mention object, _ error) {
 	if tip == "" {
 		return object{}, nil
 	}
@@ -163,6 +170,8 @@ func (v *view) findCommit(ctx context.Context, tip string, id effect.ID) (object
 			return object{}, fmt.Errorf("the history has %s, which is not a commit", o.id)
 		case trailer.Has(o.message(), id):
 			return o, nil
+		case strings.Contains(o.message(), string(id)):
+			mention = o
 		}
 		for _, parent := range o.headers("parent") {
 			if !seen[parent] {
@@ -171,20 +180,21 @@ func (v *view) findCommit(ctx context.Context, tip string, id effect.ID) (object
 			}
 		}
 	}
-	return object{}, ctx.Err()
+	return mention, ctx.Err()
 }
 
-func (v *view) grepCommit(ctx context.Context, tip string, id effect.ID) (object, error) {
-	mentions, err := v.git.Read(ctx, "", "rev-list", "--encoding=none", "--fixed-strings", "--grep="+string(id), tip, "--")
-	if err != nil {
-		return object{}, err
-	}
-	for mention := range strings.FieldsSeq(mentions) {
-		if o, err := v.read(ctx, mention); err != nil {
+func (v *view) grepCommit(ctx context.Context, tip string, id effect.ID) (o object, err error) {
+	// The first mention is nearly always the trailer, and ends git's walk.
+	for _, limit := range []string{"--max-count=1", "--max-count=-1"} {
+		mentions, err := v.git.Read(ctx, "", "rev-list", limit, "--encoding=none", "--fixed-strings", "--grep="+string(id), tip, "--")
+		if err != nil || mentions == "" {
 			return object{}, err
-		} else if trailer.Has(o.message(), id) {
-			return o, nil
+		}
+		for mention := range strings.FieldsSeq(mentions) {
+			if o, err = v.read(ctx, mention); err != nil || trailer.Has(o.message(), id) {
+				return o, err
+			}
 		}
 	}
-	return object{}, nil
+	return o, nil
 }

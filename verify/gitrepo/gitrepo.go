@@ -18,7 +18,6 @@ import (
 	"fmt"
 
 	"github.com/effect-ledger/effect"
-	"github.com/effect-ledger/effect/internal/gitodb"
 )
 
 // The kinds that a [Repo] verifies.
@@ -30,7 +29,7 @@ const (
 )
 
 // A Repo is a git repository, which is opened afresh for each question. It is
-// safe for concurrent use, and must not be copied or changed after first use.
+// safe for concurrent use.
 type Repo struct {
 	// Dir is any directory of a work tree or of a bare repository.
 	Dir string
@@ -40,8 +39,6 @@ type Repo struct {
 	// OpenPGPKeys is one armored block of public keys. If it is set, only these
 	// keys make a signature good, and neither git nor gpg is asked.
 	OpenPGPKeys string
-
-	auditor gitodb.Auditor
 }
 
 // Verifiers returns the verifiers of the four kinds. While Dir is not in a

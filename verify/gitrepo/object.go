@@ -2,6 +2,7 @@ package gitrepo
 
 import (
 	"context"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
@@ -75,12 +76,13 @@ func (v *view) lookUp(ctx context.Context, id string) (o object, found, complete
 		if o, err = v.read(ctx, id); !errors.Is(err, gitodb.ErrMissing) {
 			return o, err == nil, true, err
 		}
-		audit, err := v.repo.auditor.Audit(v.db.Dir, v.idSize)
+		raw, _ := hex.DecodeString(id) // read has checked it
+		promisor, err := gitodb.Audit(v.db.Dir, raw)
 		if err == nil {
 			err = v.checkHead(ctx)
 		}
 		if after, listErr := gitodb.PackFiles(v.db.Dir); listErr == nil && slices.Equal(before, after) {
-			return o, false, !audit.Promisor && !v.partial() && !v.shallow(), err
+			return o, false, !promisor && !v.partial() && !v.shallow(), err
 		}
 	}
 	return o, false, false, fmt.Errorf("%w: the repository is being repacked", effect.ConsistencyLag)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"regexp"
 	"strings"
 
@@ -63,11 +64,22 @@ func (v *view) signature(ctx context.Context, o object) (signature, error) {
 	case first == "":
 		return unsigned, nil
 	case pinned && strings.HasPrefix(first, "-----BEGIN PGP") && len(o.id) == 2*len(plumbing.ZeroHash):
-		return checkOpenPGP(o, v.repo.OpenPGPKeys)
+		return checkOpenPGP(o, strings.TrimPrefix(v.repo.OpenPGPKeys, "\uFEFF"))
 	case pinned:
 		return unverifiable, nil
 	}
-	_, report, err := v.git.Output(ctx, "", "verify-"+o.kind.String(), "--raw", o.id)
+	status, err := v.verifyWithGit(ctx, o)
+	if status == unverifiable && strings.HasPrefix(first, "-----BEGIN SSH") {
+		// ssh-keygen does not say that a key is revoked; it only fails.
+		if without, _ := v.verifyWithGit(ctx, o, "-c", "gpg.ssh.revocationFile="+os.DevNull); without == good {
+			return revoked, nil
+		}
+	}
+	return status, err
+}
+
+func (v *view) verifyWithGit(ctx context.Context, o object, options ...string) (signature, error) {
+	_, report, err := v.git.Output(ctx, "", append(options, "verify-"+o.kind.String(), "--raw", o.id)...)
 	if _, ran := errors.AsType[*gitcmd.Error](err); err != nil && !ran {
 		return "", err
 	}
@@ -82,7 +94,6 @@ var complaints = []struct {
 	{bad, regexp.MustCompile(`(?m)^\[GNUPG:\] BADSIG |^Signature verification failed`)},
 	{revoked, regexp.MustCompile(`(?m)^\[GNUPG:\] REVKEYSIG `)},
 	{expired, regexp.MustCompile(`(?m)^\[GNUPG:\] EXP(KEY)?SIG |: key has expired`)},
-	{bad, regexp.MustCompile(`(?m)^Could not verify signature`)},
 }
 
 // git passes a GPG key that is merely in the keyring, so its exit code is not enough.
