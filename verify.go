@@ -56,6 +56,7 @@ func WithProgress(progress func(records int64)) VerifyOption {
 type verification struct {
 	Report
 	progress func(int64)
+	revoked  revokedUse
 	// onRecord, if set, sees each record that verified, concurrently.
 	onRecord func(*Record)
 	// onFinish, if set, runs after the last record.
@@ -148,6 +149,7 @@ func (l *Ledger) verifyRecords(ctx context.Context, v *verification, snap store.
 	for _, writer := range snap.Writers() {
 		visit := &visitor{
 			record: func(st *statement) {
+				v.revoked.note(ring, &st.Record)
 				if audit.Line(st.meta()); v.onRecord != nil {
 					v.onRecord(&st.Record)
 				}
@@ -283,8 +285,12 @@ func (l *Ledger) verifyCheckpoints(ctx context.Context, v *verification, snap st
 		if local != nil || last < 0 {
 			_ = v.fault(compareWithSink(local, sunk), &sunk.Sequence) // only ever damage
 		}
+		v.checkRevoked(ring, sunk)
 		if sunk.Sequence > last {
 			v.warn("local-checkpoint-behind")
+			if err := v.fault(l.verifyCosignature(ctx, sunk, true), &sunk.Sequence); err != nil {
+				return err
+			}
 		}
 		v.Checkpoint, v.CheckpointSource = new(sunk.public()), "sink"
 	case local != nil:
@@ -323,18 +329,30 @@ func (l *Ledger) verifyCheckpointChain(ctx context.Context, v *verification, rin
 			doc, err = nil, store.Damaged("checkpoint-sequence-gap", "checkpoint %d is stored as %d", doc.Sequence, n)
 		case previous != nil && *doc.PreviousCheckpoint != previous.digest():
 			err = store.Damaged("checkpoint-chain-broken", "checkpoint %d does not follow the one before it", n)
-		case l.cfg.Cosigner != nil:
-			var has bool
-			if has, err = l.checkCosignature(ctx, doc.public()); !has && err == nil && n == last {
-				err = store.Damaged("checkpoint-cosignature-missing", "the newest checkpoint has no co-signature")
-			}
+		default:
+			err = l.verifyCosignature(ctx, doc, n == last)
 		}
 		if err := cmp.Or(v.fault(err, new(n)), ctx.Err()); err != nil {
 			return nil, err
 		}
-		previous = doc
+		if previous = doc; doc != nil {
+			v.checkRevoked(ring, doc)
+		}
 	}
 	return previous, nil
+}
+
+// verifyCosignature requires one only of the newest checkpoint, which covers the
+// others by digest, so that a ledger can start co-signing at any time.
+func (l *Ledger) verifyCosignature(ctx context.Context, doc *checkpointDoc, newest bool) error {
+	if l.cfg.Cosigner == nil {
+		return nil
+	}
+	has, err := l.checkCosignature(ctx, doc.public())
+	if !has && err == nil && newest {
+		return store.Damaged("checkpoint-cosignature-missing", "the newest checkpoint has no co-signature")
+	}
+	return err
 }
 
 // Repair rebuilds the index and everything else that is derived from the

@@ -92,10 +92,10 @@ func (p provider) Key(ctx context.Context) (crypto.Signer, error) {
 	probe := []byte("effect ledger key probe")
 	sig, err := key.sign(ctx, probe)
 	if err != nil {
-		return nil, fmt.Errorf("the sigstore signer cannot sign: %w", err)
+		return nil, fmt.Errorf("the sigstore signer cannot make a pure Ed25519 signature: %w", err)
 	}
 	if !ed25519.Verify(edwards, probe, sig) {
-		return nil, errors.New("the sigstore signer does not make pure Ed25519 signatures; Ed25519ph cannot sign a ledger")
+		return nil, errors.New("the sigstore signer does not make pure Ed25519 signatures, and Ed25519ph cannot sign a ledger")
 	}
 	return key, nil
 }

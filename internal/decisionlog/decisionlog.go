@@ -74,24 +74,30 @@ func (c *chain) next(line []byte) (Decision, error) {
 	if line[0] != '{' || !utf8.Valid(line) || !json.Valid(line) {
 		return Decision{}, errors.New("is not a JSON object in UTF-8")
 	}
-	members, err := c.members(line, 1)
+	c.rest = line
+	members, err := c.members(1)
 	if err != nil {
 		return Decision{}, err
 	}
-	value := func(name string) []byte {
-		if i := slices.IndexFunc(members, func(m member) bool { return m.name == name }); i >= 0 {
-			return members[i].value
+	var d Decision
+	follows := false
+	members = slices.DeleteFunc(members, func(m member) bool {
+		switch string(m.name) {
+		case `"event_id"`:
+			d.EventID = unquote(m.value)
+		case `"kind"`:
+			d.Kind = unquote(m.value)
+		case `"outcome"`:
+			d.Outcome = unquote(m.value)
+		case `"previous_hash"`:
+			follows = bytes.Equal(m.value, c.previous)
+		case `"record_hash"`:
+			d.Hash = unquote(m.value)
+			return true
 		}
-		return nil
-	}
-	text := func(name string) (s string) {
-		_ = json.Unmarshal(value(name), &s) // any other type stays ""
-		return s
-	}
-	d := Decision{EventID: text("event_id"), Kind: text("kind"), Outcome: text("outcome"), Hash: text("record_hash")}
-	follows := bytes.Equal(value("previous_hash"), c.previous)
-	c.previous = canon.AppendString(nil, d.Hash)
-	members = slices.DeleteFunc(members, func(m member) bool { return m.name == "record_hash" })
-	d.Chained = follows && d.Hash == canon.Digest(object(members))
+		return false
+	})
+	c.previous = canon.AppendString(c.previous[:0], d.Hash)
+	d.Chained = follows && d.Hash == canon.Digest(join('{', members, '}'))
 	return d, nil
 }
