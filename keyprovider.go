@@ -122,14 +122,19 @@ func KeyFile(path string) KeyProvider {
 type keyFile string
 
 func (f keyFile) Key(context.Context) (crypto.Signer, error) {
-	info, err := os.Lstat(string(f))
+	info, err := vfs.OS.Lstat(string(f))
 	switch {
 	case err != nil:
 		return nil, err
-	case !info.Mode().IsRegular():
+	case !info.Mode.IsRegular():
 		return nil, fmt.Errorf("%s is not a regular file; use KeySecret for a mounted secret", f)
-	case vfs.Exposed(info.Mode()):
+	case vfs.Exposed(info.Mode):
 		return nil, fmt.Errorf("%s is open to other users; run chmod 600 on it, or use KeySecret for a mounted secret", f)
+	}
+	// Whoever stored the key may have died before syncing its name, and it must
+	// outlive any keyring that lists it.
+	if err := vfs.Settle(vfs.OS, filepath.Dir(string(f))); err != nil {
+		return nil, err
 	}
 	return readKey(string(f))
 }
@@ -162,7 +167,7 @@ func (f keyFile) PromoteKey(ctx context.Context) error {
 			return err
 		}
 		retired := string(f) + ".retired-" + key.keyID[len("sha256:"):][:12]
-		if err := os.Link(string(f), retired); err != nil && !errors.Is(err, fs.ErrExist) {
+		if err := vfs.OS.Link(string(f), retired); err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 	}

@@ -98,6 +98,10 @@ func (d dirSink) Latest(_ context.Context, scope Scope) ([]byte, error) {
 	if n < 0 {
 		return nil, err
 	}
+	// Its publisher may have died before syncing, and the ledger is about to keep a copy.
+	if err := vfs.Settle(vfs.OS, folder); err != nil {
+		return nil, err
+	}
 	return vfs.ReadFile(vfs.OS, filepath.Join(folder, sequenceName(n)+".json"), store.MaxDocument)
 }
 
