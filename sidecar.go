@@ -32,10 +32,24 @@ func (h sidecar) signed() []byte {
 	return pae(payloadTypeSidecar, header)
 }
 
+// sidecarKey tries the keyring that was seen last: a sidecar has no time, and any
+// key of the ledger may sign it. Rotations may have left no provider with that key.
+func (l *Ledger) sidecarKey(ctx context.Context) (*signer, error) {
+	for keyring := l.keys.ring.Load().data; ; {
+		key, _, err := l.keys.signing(keyring, l.now())
+		if err == nil {
+			return key, nil
+		}
+		current, readErr := l.store.Keyring(ctx)
+		if readErr != nil || bytes.Equal(current, keyring) {
+			return nil, err
+		}
+		keyring = current
+	}
+}
+
 func (s *session) putSidecar(ctx context.Context, class store.Class, name string, h sidecar, data []byte) error {
-	// The keyring that was seen last will do: a sidecar has no time, and any key
-	// of the ledger may have signed it.
-	key, _, err := s.l.keys.signing(s.l.keys.ring.Load().data, s.l.now())
+	key, err := s.l.sidecarKey(ctx)
 	if err != nil {
 		return err
 	}
