@@ -151,6 +151,9 @@ func (l *Ledger) recoverOwnLocks(ctx context.Context) error {
 			switch _, err := l.recoverLock(ctx, publicLock(info), nil); {
 			case errors.Is(err, ErrConflict):
 				contended = true
+			case errors.Is(err, ErrUnknown):
+				// The doubt is about a lock, and must not read as one about the caller's effect.
+				return newError(ErrUnavailable, "lock-unreadable", "cannot confirm the recovery of lock %s; try again", info.Name)
 			case err != nil && !errors.Is(err, ErrAbsent):
 				return err
 			}
