@@ -226,7 +226,8 @@ type Receipt struct {
 	ID ID
 	// Replayed reports that fn did not run in this call.
 	Replayed bool
-	// Verified reports that a verifier saw the effect at the target.
+	// Verified reports that a verifier saw the effect at the target. A
+	// heuristic match is not that.
 	Verified bool
 	Status   Status
 	// RecordHash names the record that decides Status.

@@ -179,9 +179,9 @@ func (v *Verification) valid() bool {
 		(v.EvidenceDigest == "" || isDigest(v.EvidenceDigest))
 }
 
-// sawEffect tells a look at the target from somebody's word.
+// sawEffect tells a look at the target from somebody's word or a guess.
 func (v *Verification) sawEffect() bool {
-	return v.Result == Present && v.Verifier.Version != ledgerVersion && v.EvidenceDigest != acknowledgedDigest
+	return v.Result == Present && v.Reason != HeuristicMatch
 }
 
 // VerifierFunc makes a verifier of a function.
