@@ -242,13 +242,13 @@ func (s *session) abandon(ctx context.Context, n int, cause error) error {
 // settleError records an error from fn in dispatch n.
 func (s *session) settleError(ctx context.Context, n int, fnErr error) error {
 	// A mark speaks for this dispatch alone, not for an earlier uncertain one.
-	if kind := markOf(fnErr); kind != markNone {
+	if kind := dispatch.MarkOf(fnErr); kind != dispatch.Unmarked {
 		marked := false
 		err := s.append(ctx, false, func() []*statement {
 			switch marked = s.open() && s.clearOtherThan(n); {
 			case !marked:
 				return nil
-			case kind == markRejected:
+			case kind == dispatch.Rejected:
 				return []*statement{s.failed(TargetRejected)}
 			}
 			return []*statement{s.note(noteNotApplied, n)}
@@ -256,7 +256,7 @@ func (s *session) settleError(ctx context.Context, n int, fnErr error) error {
 		switch {
 		case err != nil:
 			return unrecorded(err, fnErr)
-		case marked && kind == markRejected:
+		case marked && kind == dispatch.Rejected:
 			return newError(ErrFailed, string(TargetRejected), "the target refused it for good; a corrected request needs its own Context").from(fnErr)
 		case marked:
 			return newError(ErrNotApplied, noteNotApplied, "nothing took effect; call Do again when the cause has passed").from(fnErr)

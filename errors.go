@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/effect-ledger/effect/internal/dispatch"
 	"github.com/effect-ledger/effect/internal/store"
 )
 
@@ -54,6 +55,7 @@ type Error struct {
 	// Cause is the error of fn, a verifier, a key provider or the store.
 	// [errors.Is] and [errors.As] reach it. The text of fn's and a verifier's
 	// errors is left out of the message, since it may quote a payload or a token.
+	// An error that has a method SafeMessage() string is quoted by that.
 	Cause error
 
 	class   error
@@ -102,13 +104,18 @@ func keyError(reason string, cause error, format string, args ...any) error {
 	return e
 }
 
+type quotable interface {
+	error
+	SafeMessage() string
+}
+
 // from attaches an error of the user's code, and names it without quoting it.
 func (e *Error) from(cause error) *Error {
 	if e.Cause = cause; cause == nil {
 		return e
 	}
-	if m, ok := cause.(*mark); ok { //nolint:errorlint // only the outermost wrapper is ours to skip
-		cause = m.err
+	if m, ok := cause.(*dispatch.Marked); ok { //nolint:errorlint // only the outermost wrapper is ours to skip
+		cause = m.Unwrap()
 	}
 	name := fmt.Sprintf("%T", cause)
 	for _, plain := range []error{context.Canceled, context.DeadlineExceeded, io.ErrUnexpectedEOF, io.EOF} {
@@ -118,6 +125,9 @@ func (e *Error) from(cause error) *Error {
 	}
 	if errno, ok := errors.AsType[syscall.Errno](cause); ok {
 		name = errno.Error()
+	}
+	if safe, ok := errors.AsType[quotable](cause); ok {
+		name = safe.SafeMessage()
 	}
 	e.message += " [Cause: " + name + "]"
 	return e
@@ -135,6 +145,10 @@ func classify(id ID, err error) error {
 	} else if d, ok := errors.AsType[*store.Damage](err); ok {
 		e = newError(ErrIntegrity, d.Reason, "%s; run Verify for every failure, and restore from a backup",
 			strings.TrimLeft(strings.TrimPrefix(d.Error(), d.Reason), ": "))
+	} else if r, ok := errors.AsType[*store.Refusal](err); ok && r.Conflict {
+		e = newError(ErrConflict, r.Reason, "%s", r.Detail)
+	} else if ok {
+		e = newError(ErrInvalid, r.Reason, "%s", r.Detail)
 	} else {
 		e = newError(ErrUnavailable, "store-error", "%v", err)
 		e.Cause = err
@@ -159,55 +173,8 @@ func classify(id ID, err error) error {
 
 // Rejected marks an error from fn: the target refused the effect for good.
 // The ledger records it as failed, and that ID never runs again.
-func Rejected(err error) error { return newMark(markRejected, err) }
+func Rejected(err error) error { return dispatch.Rejected.On(err) }
 
 // NotApplied marks an error from fn: nothing took effect, because the request
 // was never sent or was turned away before any work. Do may be called again.
-func NotApplied(err error) error { return newMark(markNotApplied, err) }
-
-type markKind int
-
-const (
-	markNone markKind = iota
-	markRejected
-	markNotApplied
-)
-
-type mark struct {
-	kind markKind
-	err  error
-}
-
-func (m *mark) Error() string { return m.err.Error() }
-func (m *mark) Unwrap() error { return m.err }
-
-func newMark(kind markKind, err error) error {
-	if err == nil {
-		// NotApplied(send()) on success must not license a second send, and
-		// Rejected(nil) must not read as success. Unmarked, the verifier decides.
-		return errors.New("effect: Rejected or NotApplied was given a nil error")
-	}
-	return &mark{kind, err}
-}
-
-// markOf returns the outermost mark. Joined errors count only if all agree,
-// since one request that was not sent says nothing about another.
-func markOf(err error) markKind {
-	switch e := err.(type) { //nolint:errorlint // this is the walk
-	case *mark:
-		return e.kind
-	case interface{ Unwrap() error }:
-		return markOf(e.Unwrap())
-	case interface{ Unwrap() []error }:
-		kind := markNone
-		for i, branch := range e.Unwrap() {
-			k := markOf(branch)
-			if i > 0 && k != kind {
-				return markNone
-			}
-			kind = k
-		}
-		return kind
-	}
-	return markNone
-}
+func NotApplied(err error) error { return dispatch.NotApplied.On(err) }

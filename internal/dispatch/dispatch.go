@@ -20,6 +20,8 @@ type Dispatch struct {
 	Deduplicates bool
 	// State is the adapters' own, keyed by their private types.
 	State sync.Map
+	// Requests is what adapters/httpkey has sent.
+	Requests atomic.Value
 	// Ended is set once fn has returned. The context may outlive that.
 	Ended atomic.Bool
 }

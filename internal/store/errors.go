@@ -5,7 +5,7 @@ import (
 	"fmt"
 )
 
-// Any error that is none of these and no [*Damage] means the store is unavailable.
+// Any error that is none of these, no [*Damage] and no [*Refusal] means the store is unavailable.
 var (
 	ErrNoLedger    = errors.New("no ledger")
 	ErrBusy        = errors.New("held by another caller")
@@ -16,6 +16,14 @@ var (
 	ErrReadOnly  = errors.New("the ledger is open read-only")
 	ErrClosed    = errors.New("the ledger is closed")
 )
+
+// A Refusal is a request that is malformed, or that conflicts with what is stored.
+type Refusal struct {
+	Conflict       bool
+	Reason, Detail string
+}
+
+func (r *Refusal) Error() string { return r.Detail }
 
 // Damage is stored data that fails a check.
 type Damage struct {
