@@ -2,7 +2,6 @@ package tool
 
 import (
 	"bytes"
-	"context"
 	"encoding"
 	"encoding/json"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/effect-ledger/effect"
 	"github.com/effect-ledger/effect/internal/canon"
+	"github.com/effect-ledger/effect/internal/credential"
 )
 
 // Whatever this file puts in a context is part of an effect ID. Changing it makes
@@ -163,9 +163,7 @@ func plain(s string) bool {
 			return false
 		}
 	}
-	// With no verifier, Probe only checks its input, by the ledger's own scan for credentials.
-	_, err := effect.Probe(context.Background(), nil, effect.VerifyRequest{Kind: DefaultKind, Target: "x-tool:t", Expect: effect.Expect{Object: s}})
-	return err == nil
+	return !credential.In(s)
 }
 
 // invisible reports a struct that has fields, and yet is always {} as JSON.
