@@ -57,8 +57,11 @@ func (f osFile) control(op string, call func(fd uintptr) error) error {
 			callErr = call(fd)
 		}
 	})
-	if err = cmp.Or(err, callErr); err != nil {
-		return &os.PathError{Op: op, Path: f.Name(), Err: err}
+	if err != nil {
+		callErr = os.ErrClosed // the one way that Control fails, under a name of its own
+	}
+	if callErr != nil {
+		return &os.PathError{Op: op, Path: f.Name(), Err: callErr}
 	}
 	return nil
 }
