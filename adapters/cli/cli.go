@@ -53,9 +53,6 @@ func (p Program) Run(ctx context.Context, args ...string) int {
 	a := &app{Program: p, ctx: ctx, replyTo: p.Stdout}
 	root := a.rootCommand()
 	root.SetArgs(append([]string{}, args...)) // nil would mean os.Args
-	root.SetIn(p.Stdin)
-	root.SetOut(p.Stdout)
-	root.SetErr(p.Stderr)
 	cmd, err := root.ExecuteContextC(ctx)
 	if cmd.Name() == "run" {
 		a.replyTo = p.Stderr // standard output is the command's
@@ -113,6 +110,9 @@ func (a *app) rootCommand() *cobra.Command {
 		SilenceErrors: true, SilenceUsage: true, SuggestionsMinimumDistance: 2,
 		Args: noSubcommand, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
+	root.SetIn(a.Stdin)
+	root.SetOut(a.Stdout)
+	root.SetErr(a.Stderr)
 	root.SetFlagErrorFunc(flagError)
 	f := flags{root, root.PersistentFlags()}
 	f.path(&a.projectDir, "project-dir", "the project's `directory` (default: the project you are in)")
@@ -144,6 +144,17 @@ func (a *app) rootCommand() *cobra.Command {
 		}
 	}
 	root.AddCommand(a.versionCommand())
+
+	// Left alone, cobra's two commands exit 0 for a name that they do not know.
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	help, _, _ := root.Find([]string{"help"})
+	help.Args = func(_ *cobra.Command, args []string) error {
+		topic, rest, _ := root.Find(args)
+		return noSubcommand(topic, rest)
+	}
+	completion, _, _ := root.Find([]string{"completion"})
+	completion.Args, completion.RunE = noSubcommand, root.RunE
 	return root
 }
 

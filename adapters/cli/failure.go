@@ -86,12 +86,13 @@ func (a *app) failed(err error) *failure {
 		f = a.fromLedger(e)
 	} else if own, ok := errors.AsType[*failure](err); ok {
 		f = own
-	} else if errors.Is(err, effect.ErrInvalid) {
-		f.Code = "usage"
-	} else if errors.Is(err, effect.ErrAbsent) {
-		f.Code = "absent"
-	} else if errors.Is(err, effect.ErrIntegrity) {
-		f.Code = "integrity"
+	} else {
+		// An adapter's own errors have only a sentinel.
+		for sentinel, code := range map[error]string{effect.ErrInvalid: "usage", effect.ErrAbsent: "absent", effect.ErrConflict: "conflict", effect.ErrIntegrity: "integrity"} {
+			if errors.Is(err, sentinel) {
+				f.Code = code
+			}
+		}
 	}
 	if errors.Is(err, context.Canceled) && (f.exit() == exitUnavailable || f.exit() == exitInternal) {
 		f = &failure{Code: "internal", Reason: "interrupted", Message: "interrupted; run the command again to finish", ID: f.ID}

@@ -53,8 +53,16 @@ func (f flags) repeated(name, help string, parse func(string) error) {
 	f.Var(&flagValue{name: name, repeats: true, parse: parse}, name, help)
 }
 
-// path is a text flag that a shell completes with file names.
+// path is a flag that a shell completes with file names.
 func (f flags) path(p *string, name, help string) {
+	f.nonEmpty(p, name, help)
+	// An error about a path quotes it, and these may hold a password.
+	f.check(name, "invalid-path", "a path, not JSON or a database URL", func(s string) bool {
+		return !strings.HasPrefix(s, `{"`) && !strings.Contains(s, "://") && !strings.Contains(s, "password=")
+	})
+}
+
+func (f flags) nonEmpty(p *string, name, help string) {
 	f.once(name, help, func(s string) error {
 		if *p = s; s == "" {
 			return usage("missing-flag-value", "--%s needs a value", name)
@@ -69,7 +77,7 @@ func (f flags) keyPath(p *string, name, help string) {
 }
 
 func (f flags) text(p *string, name, help string, completions ...string) {
-	f.path(p, name, help)
+	f.nonEmpty(p, name, help)
 	_ = f.cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(completions, cobra.ShellCompDirectiveNoFileComp)) // the flag is new
 }
 

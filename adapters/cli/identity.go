@@ -187,7 +187,8 @@ func (r *request) digestPayload(implied []byte) error {
 	case byFile:
 		file, err := r.input(r.payloadFile)
 		if err != nil {
-			return usage("payload-unreadable", "--payload-file: %v", err)
+			// The path is not quoted, since it may be the payload itself.
+			return usage("payload-unreadable", "--payload-file: %v", cause(err))
 		}
 		defer file.Close()
 		payload = file
