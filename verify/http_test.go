@@ -299,7 +299,8 @@ func BenchmarkHTTP(b *testing.B) {
 		b.Run(fmt.Sprintf("items=%d", items), func(b *testing.B) {
 			v := charges(serve(b, answer(200, `["ch_1"`+strings.Repeat(`,"ch_0123456789"`, items-1)+`]`)))
 			compare(b, func() { must(v.Verify(b.Context(), effect.VerifyRequest{})) }, func() {
-				resp := must(http.DefaultClient.Do(must(v.Request(b.Context(), effect.VerifyRequest{}))))
+				resp, err := http.DefaultClient.Do(must(v.Request(b.Context(), effect.VerifyRequest{})))
+				check(err)
 				defer resp.Body.Close()
 				check(json.Unmarshal(must(io.ReadAll(resp.Body)), new([]string)))
 			})

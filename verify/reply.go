@@ -34,7 +34,7 @@ func Fetch(client *http.Client, req *http.Request, limit int64) (Reply, error) {
 	}
 	direct := *client
 	direct.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	resp, err := direct.Do(req) //nolint:bodyclose // ReadReply closes it
+	resp, err := direct.Do(req)
 	if err != nil {
 		if withURL, ok := errors.AsType[*url.Error](err); ok {
 			err = withURL.Err

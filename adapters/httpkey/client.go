@@ -67,7 +67,7 @@ func (c *Client) Do(req *http.Request, spec effect.Spec, opts ...effect.Option) 
 			return Response{}, effect.Receipt{Replayed: true}, err
 		}
 	}
-	return effect.Call(req.Context(), c.Ledger, spec, func(ctx context.Context, _ effect.ID) (Response, error) {
+	r, receipt, err := effect.Call(req.Context(), c.Ledger, spec, func(ctx context.Context, _ effect.ID) (result, error) {
 		out := req.WithContext(ctx)
 		out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
 		out.Body, out.ContentLength = nil, int64(len(body))
@@ -76,6 +76,7 @@ func (c *Client) Do(req *http.Request, spec effect.Spec, opts ...effect.Option) 
 		}
 		return c.exchange(out)
 	}, opts...)
+	return r.Response, receipt, err
 }
 
 // prepare reads req's body, and refuses before any intent what could never be sent.
@@ -85,7 +86,12 @@ func (c *Client) prepare(req *http.Request) (body []byte, err error) {
 	}
 	if !bodiless(req) {
 		defer req.Body.Close()
-		if body, err = io.ReadAll(http.MaxBytesReader(nil, req.Body, maxRequest)); err != nil {
+		if req.ContentLength > maxRequest {
+			return nil, errors.New("the request's body is longer than 64 MiB; use a Transport inside Ledger.Do")
+		}
+		buffer := bytes.NewBuffer(make([]byte, 0, max(req.ContentLength, 0)+bytes.MinRead))
+		_, err = buffer.ReadFrom(http.MaxBytesReader(nil, req.Body, maxRequest))
+		if body = buffer.Bytes(); err != nil {
 			return nil, fmt.Errorf("cannot read the request's body, of at most 64 MiB: %w", err)
 		}
 	}
@@ -142,7 +148,7 @@ type tracked struct {
 func (t *tracked) RoundTrip(req *http.Request) (*http.Response, error) { return t.send(req, &t.sent) }
 
 // exchange is the effect's fn.
-func (c *Client) exchange(req *http.Request) (Response, error) {
+func (c *Client) exchange(req *http.Request) (result, error) {
 	transport := &tracked{Transport: &c.Transport}
 	client := http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	resp, err := client.Do(req)
@@ -153,21 +159,21 @@ func (c *Client) exchange(req *http.Request) (Response, error) {
 		if transport.sent.unsent {
 			err = effect.NotApplied(err)
 		}
-		return Response{}, err
+		return result{}, err
 	}
 	defer resp.Body.Close()
 	r := readResponse(resp, c.KeepHeaders)
-	if r.StatusCode/100 == 2 && (r.StatusCode != http.StatusAccepted || c.AcceptedIsDone) {
+	if resp.StatusCode/100 == 2 && (resp.StatusCode != http.StatusAccepted || c.AcceptedIsDone) {
 		return r, nil
 	}
-	err = &StatusError{r}
+	err = &StatusError{r.Response}
 	switch {
 	case transport.sent.conns.Load() > 1:
 		// This answers a resend, and the delivery before it may have taken effect.
-	case slices.Contains(c.Rejected, r.StatusCode):
+	case slices.Contains(c.Rejected, resp.StatusCode):
 		err = effect.Rejected(err)
-	case r.StatusCode == http.StatusUnauthorized, r.StatusCode == http.StatusTooManyRequests, slices.Contains(c.NotApplied, r.StatusCode):
+	case resp.StatusCode == http.StatusUnauthorized, resp.StatusCode == http.StatusTooManyRequests, slices.Contains(c.NotApplied, resp.StatusCode):
 		err = effect.NotApplied(err)
 	}
-	return Response{}, err
+	return result{}, err
 }

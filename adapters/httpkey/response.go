@@ -2,6 +2,7 @@ package httpkey
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,11 +10,12 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/effect-ledger/effect"
 )
 
 // A Response is what a [Client] keeps of an HTTP response. It is the same on the
-// first call and on every replay. A verifier can decode it from
-// [effect.VerifyRequest.Value].
+// first call and on every replay.
 type Response struct {
 	StatusCode int
 	// Header has Content-Type, Content-Encoding, Date, ETag, Last-Modified,
@@ -24,10 +26,7 @@ type Response struct {
 	Body []byte
 	// Recovered reports that the response was lost. Body is then the JSON of the
 	// value that a verifier or an operator supplied, and the rest is empty.
-	Recovered bool
-
-	// broken is why Body is not whole.
-	broken error
+	Recovered bool `json:",omitempty"`
 }
 
 var keptHeaders = []string{"Content-Type", "Content-Encoding", "Date", "ETag", "Last-Modified", "Request-Id", "X-Request-Id", "Retry-After"}
@@ -37,7 +36,7 @@ func carriesCredentials(header string) bool {
 	return strings.Contains(header, "cookie") || strings.Contains(header, "authorization") || strings.Contains(header, "authenticat")
 }
 
-func readResponse(resp *http.Response, keep []string) Response {
+func readResponse(resp *http.Response, keep []string) result {
 	r := Response{StatusCode: resp.StatusCode, Header: http.Header{}}
 	keep = slices.Concat(keptHeaders, keep)
 	// A signed URL is a credential.
@@ -49,48 +48,57 @@ func readResponse(resp *http.Response, keep []string) Response {
 			r.Header[http.CanonicalHeaderKey(name)] = values
 		}
 	}
-	var err error
-	r.Body, err = io.ReadAll(http.MaxBytesReader(nil, resp.Body, maxResponse))
+	body, err := io.ReadAll(http.MaxBytesReader(nil, resp.Body, maxResponse))
+	r.Body = body
 	if _, tooLong := errors.AsType[*http.MaxBytesError](err); tooLong {
-		r.broken = errors.New("the response is longer than 8 MiB")
+		return result{r, "the response is longer than 8 MiB"}
 	} else if err != nil {
-		r.broken = errors.New("the response broke off")
+		return result{r, "the response broke off"}
 	}
-	return r
+	return result{Response: r}
 }
 
-// stored is a Response's JSON. Its one member tells it from a verifier's value.
-type stored struct {
-	Response *storedResponse `json:"httpkey.response/v1"`
-}
-
-type storedResponse struct {
-	Status int         `json:"status"`
-	Header http.Header `json:"header"`
-	Body   []byte      `json:"body"`
-}
-
-// MarshalJSON fails for a body that is not whole, so that the effect is recorded
-// as done but the part is never replayed as its result.
-func (r Response) MarshalJSON() ([]byte, error) {
-	switch {
-	case r.broken != nil:
-		return nil, r.broken
-	case r.Recovered:
-		return r.Body, nil
+// ResponseOf returns the response that a [Client] got for the effect which a
+// verifier is asked about, if it was not lost. It may name the object to look for.
+func ResponseOf(req effect.VerifyRequest) (Response, bool) {
+	var r result
+	if r.UnmarshalJSON(req.Value) != nil || r.Response.Recovered {
+		return Response{}, false
 	}
-	return json.Marshal(stored{&storedResponse{r.StatusCode, r.Header, r.Body}})
+	return r.Response, true
 }
 
-// UnmarshalJSON takes what MarshalJSON wrote, and any other value as Recovered.
-func (r *Response) UnmarshalJSON(data []byte) error {
-	var s stored
-	if json.Unmarshal(data, &s) == nil && s.Response != nil {
-		*r = Response{StatusCode: s.Response.Status, Header: s.Response.Header, Body: s.Response.Body}
-	} else {
-		*r = Response{Body: bytes.Clone(data), Recovered: true}
+// A result is the value of a Client's effect. The name of its member tells it from
+// a verifier's value.
+type result struct {
+	Response Response `json:"httpkey.response/v1"`
+	Broken   broken   `json:",omitempty"`
+}
+
+// broken says why a body is not whole. It cannot be marshalled, so the effect is
+// recorded as done but the part is never replayed as its result.
+type broken string
+
+func (b broken) MarshalJSON() ([]byte, error) { return nil, errors.New(string(b)) }
+
+// UnmarshalJSON takes a result as encoding/json wrote it, and any other value as
+// Recovered. It cuts the body out, which would otherwise be scanned twice more.
+func (r *result) UnmarshalJSON(data []byte) error {
+	rest, ours := bytes.CutPrefix(data, []byte(`{"httpkey.response/v1":`))
+	if !ours {
+		r.Response = Response{Body: bytes.Clone(data), Recovered: true}
+		return nil
 	}
-	return nil
+	head, rest, opened := bytes.Cut(rest, []byte(`,"Body":"`))
+	body, _, closed := bytes.Cut(rest, []byte(`"`))
+	if !opened || !closed {
+		return errors.New("httpkey: the stored response has no body")
+	}
+	err := json.Unmarshal(append(slices.Clip(head), '}'), &r.Response)
+	if err == nil {
+		r.Response.Body, err = base64.StdEncoding.AppendDecode(nil, body)
+	}
+	return err
 }
 
 // A StatusError is a response that does not say done. It is not stored, so only

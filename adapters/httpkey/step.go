@@ -2,10 +2,10 @@ package httpkey
 
 import (
 	"context"
-	"crypto/sha256"
-	"fmt"
+	"hash/crc32"
 	"io"
 	"net/http"
+	"net/url"
 	"regexp"
 	"slices"
 	"sync"
@@ -13,14 +13,14 @@ import (
 	"github.com/effect-ledger/effect/internal/dispatch"
 )
 
-var stepName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+var stepName = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 
 // Step names one of several unsafe requests in an fn. The request made with the
 // returned context has a key of its own, the same on every run. ctx is fn's, and
 // name is 1 to 64 characters of A-Z a-z 0-9 _ -.
 func Step(ctx context.Context, name string) context.Context {
 	m := &mark{dispatch: dispatch.From(ctx), step: name}
-	if !stepName.MatchString(name) {
+	if len(name) > 64 || !stepName.MatchString(name) {
 		m.err = refusal("a step's name must be 1 to 64 characters of A-Z a-z 0-9 _ -")
 	}
 	return context.WithValue(ctx, markKey{}, m)
@@ -52,33 +52,34 @@ func markOf(ctx context.Context, d *dispatch.Dispatch) mark {
 
 // claims are the unsafe requests that one dispatch has sent, over any Transport.
 type claims struct {
-	mu   sync.Mutex
-	list []claim
+	mu    sync.Mutex
+	list  []claim
+	first [1]claim
 }
 
 type claim struct {
 	step, key, host string
-	// fingerprint is empty for a request that cannot be repeated.
-	fingerprint string
+	// fingerprint is nil for a request that cannot be repeated.
+	fingerprint *fingerprint
 }
 
-type claimsKey struct{}
-
 func claimsOf(d *dispatch.Dispatch) *claims {
-	c, _ := d.State.LoadOrStore(claimsKey{}, new(claims))
-	return c.(*claims)
+	fresh := new(claims)
+	fresh.list = fresh.first[:0]
+	d.Requests.CompareAndSwap(nil, fresh)
+	return d.Requests.Load().(*claims)
 }
 
 func (c *claims) take(req *http.Request, step, key string, repeatable bool) error {
 	next := claim{step: step, key: key, host: req.URL.Host}
 	if repeatable {
-		next.fingerprint = fingerprint(req)
+		next.fingerprint = fingerprintOf(req)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, earlier := range c.list {
 		switch {
-		case earlier == next && next.fingerprint != "":
+		case earlier.step == step && earlier.key == key && earlier.fingerprint.same(next.fingerprint):
 			return nil
 		case earlier.step == step && repeatable:
 			return refusal("fn has sent another request under this key, or one whose body has no GetBody to compare; give each request its own httpkey.Step(ctx, name)")
@@ -99,23 +100,39 @@ func (c *claims) release(step string) {
 	c.list = slices.DeleteFunc(c.list, func(earlier claim) bool { return earlier.step == step })
 }
 
-// fingerprint tells a repeat from another request. It is empty if the body can be
-// read only once.
-func fingerprint(req *http.Request) string {
-	hash := sha256.New()
-	fmt.Fprintf(hash, "%q %q %q\n", req.Method, req.Host, req.URL)
-	if !bodiless(req) {
-		if req.GetBody == nil {
-			return ""
-		}
-		body, err := req.GetBody()
-		if err != nil {
-			return ""
-		}
-		defer body.Close()
-		if _, err := io.Copy(hash, body); err != nil {
-			return ""
-		}
+// A fingerprint tells a repeat from another request. It catches a mistake of the
+// caller's, not a forgery, so a checksum will do.
+type fingerprint struct {
+	method, host string
+	url          url.URL
+	size         int64
+	checksum     uint32
+}
+
+func (f *fingerprint) same(other *fingerprint) bool { return f != nil && other != nil && *f == *other }
+
+func (f *fingerprint) Write(p []byte) (int, error) {
+	f.checksum = crc32.Update(f.checksum, crc32.IEEETable, p)
+	return len(p), nil
+}
+
+// fingerprintOf is nil if the body can be read only once. It reads the body now,
+// since the caller may reuse its buffer for the next request.
+func fingerprintOf(req *http.Request) *fingerprint {
+	f := &fingerprint{method: req.Method, host: req.Host, url: *req.URL}
+	if f.url.User = nil; bodiless(req) {
+		return f
 	}
-	return string(hash.Sum(nil))
+	if req.GetBody == nil {
+		return nil
+	}
+	body, err := req.GetBody()
+	if err != nil {
+		return nil
+	}
+	defer body.Close()
+	if f.size, err = io.Copy(f, body); err != nil {
+		return nil
+	}
+	return f
 }

@@ -85,7 +85,7 @@ func (t *Transport) Key(id effect.ID, step string) string {
 
 // RoundTrip implements [http.RoundTripper].
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	return t.send(req, new(delivery))
+	return t.send(req, nil)
 }
 
 // CloseIdleConnections passes [http.Client.CloseIdleConnections] on to Base.
@@ -97,6 +97,7 @@ func (t *Transport) CloseIdleConnections() {
 // that goes to Base, and holds all else that the copy needs in one allocation.
 type delivery struct {
 	context.Context
+	copy  http.Request
 	mark  mark
 	trace httptrace.ClientTrace
 	key   [1]string
@@ -115,6 +116,7 @@ func (d *delivery) Value(key any) any {
 	return d.Context.Value(key)
 }
 
+// send reports in sent, unless that is nil.
 func (t *Transport) send(req *http.Request, sent *delivery) (*http.Response, error) {
 	base := cmp.Or(t.Base, http.DefaultTransport)
 	d := dispatch.From(req.Context())
@@ -122,6 +124,9 @@ func (t *Transport) send(req *http.Request, sent *delivery) (*http.Response, err
 	redirected := req.Response != nil && req.Response.Request != nil && !safe(req.Response.Request.Method)
 	if m.exempt || safe(req.Method) && !redirected || d == nil && !t.Strict {
 		return base.RoundTrip(req)
+	}
+	if sent == nil {
+		sent = new(delivery)
 	}
 	header, err := t.admit(req, d, m, redirected, sent)
 	if err != nil {
@@ -135,7 +140,8 @@ func (t *Transport) send(req *http.Request, sent *delivery) (*http.Response, err
 	sent.trace.GetConn = func(string) { sent.asked.Store(true) }
 	sent.trace.GotConn = func(httptrace.GotConnInfo) { sent.conns.Add(1) }
 	sent.Context = httptrace.WithClientTrace(req.Context(), &sent.trace)
-	out := req.WithContext(sent)
+	sent.copy = *req.WithContext(sent)
+	out := &sent.copy
 	out.Header = header
 	if !d.Deduplicates {
 		forbidResend(out)
@@ -221,7 +227,7 @@ func forbidResend(req *http.Request) {
 	// HTTP/1 would send that body chunked, which some servers answer with 411. It
 	// writes a length only under a name that is not canonical; HTTP/2 drops it.
 	req.TransferEncoding = []string{"identity"}
-	req.Header["content-length"] = []string{"0"} //nolint:staticcheck // not canonical on purpose
+	req.Header["content-length"] = []string{"0"}
 }
 
 func bodiless(req *http.Request) bool { return req.Body == nil || req.Body == http.NoBody }

@@ -4,7 +4,6 @@ package dispatch
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
 )
 
@@ -18,8 +17,6 @@ type Dispatch struct {
 	// Deduplicates is set when the caller declared that the target drops
 	// repeats of ID, and that window is still open.
 	Deduplicates bool
-	// State is the adapters' own, keyed by their private types.
-	State sync.Map
 	// Requests is what adapters/httpkey has sent.
 	Requests atomic.Value
 	// Ended is set once fn has returned. The context may outlive that.
