@@ -81,15 +81,32 @@ func notNow(code, format string, args ...any) *Error {
 }
 
 func storeError(err error) error {
-	return newError(effect.ErrUnavailable, "store_unavailable", "%v", err).from(err)
+	if err == nil {
+		return nil
+	}
+	return ownOr(err, newError(effect.ErrUnavailable, "store_unavailable", "%v", err))
 }
 
+func damaged(format string, args ...any) error {
+	return newError(effect.ErrIntegrity, "store_damaged", format, args...)
+}
+
+// errBusy is an effect whose flight lock another caller holds.
+var errBusy = newError(effect.ErrInFlight, "in_flight", "another caller is working on the transaction")
+
 func ledgerError(err error) error {
-	class := effect.ErrUnavailable
-	if errors.Is(err, effect.ErrIntegrity) {
-		class = effect.ErrIntegrity
+	class, code := effect.ErrUnavailable, "ledger_unavailable"
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, effect.ErrInFlight):
+		return errBusy
+	case errors.Is(err, effect.ErrIntegrity):
+		class, code = effect.ErrIntegrity, "ledger_damaged"
+	case errors.Is(err, effect.ErrInvalid):
+		class, code = effect.ErrInvalid, "ledger_refused"
 	}
-	return newError(class, "ledger_unavailable", "%v", err).from(err)
+	return newError(class, code, "%v", err).from(err)
 }
 
 // ownOr passes on an error of this package, and stands in for any other, whose
@@ -100,3 +117,12 @@ func ownOr(err error, other *Error) error {
 	}
 	return other.from(err)
 }
+
+// A StatusError is the Cause when an HTTP or Kubernetes server answered an effect
+// with anything but success.
+type StatusError struct {
+	Status int
+	Body   []byte
+}
+
+func (e *StatusError) Error() string { return fmt.Sprintf("the target answered %d", e.Status) }

@@ -1,0 +1,210 @@
+package etp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/effect-ledger/effect"
+	"github.com/effect-ledger/effect/internal/canon"
+)
+
+const (
+	// maxSnapshotAge, in milliseconds, is how long a look at the target or the
+	// authority stays good.
+	maxSnapshotAge = 30_000
+	// readTimeout bounds a profile's Observe and Reconcile.
+	readTimeout = 30 * time.Second
+)
+
+// execute spends an unused grant. It does so inside the ledger's Do, so that the
+// intent is durable before the claim, and the flight lock tells a live executor
+// from a dead one. Only the store decides whether anything is sent.
+func (c *call) execute(ctx context.Context, ch *chain) (*chain, error) {
+	if ch.Grant.Audience != c.cfg.Audience {
+		return nil, denied("audience_mismatch", otherAudience)
+	}
+	if ctx.Err() != nil {
+		return nil, cancelled(ctx)
+	}
+	e, err := read(ctx, c.store, func(db *conn) (Effect, error) { return db.effect(ch) })
+	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(validateEffect(c.Profile, e), c.checkSigner(ctx, ch)); err != nil {
+		return nil, err
+	}
+	var (
+		spec    = ch.spec()
+		settled = new(settlement)
+		next    *chain
+		ran     bool
+		failure error
+	)
+	spec.Links = c.Links
+	receipt, err := c.ledger.Do(context.WithValue(ctx, settlementKey{}, settled), spec, func(ctx context.Context, _ effect.ID) error {
+		ran = true
+		claimed, err := c.claim(ctx, ch, e)
+		if failure = err; errors.Is(err, effect.ErrUnavailable) {
+			return err // the claim may have been committed
+		} else if err != nil {
+			return effect.NotApplied(err)
+		}
+		c.owned = ch.id()
+		if next, failure = c.spend(ctx, claimed, e); failure != nil || !next.state().happened() {
+			return errors.New("the store has the outcome")
+		}
+		settled.Store(next)
+		return nil
+	})
+	if receipt.Status == effect.StatusCompleted && ran {
+		c.receipt = receipt
+	}
+	if !ran {
+		return nil, c.notRun(ctx, ch, err)
+	}
+	if failure != nil && !c.dispatched {
+		return c.refused(context.WithoutCancel(ctx), ch, failure)
+	}
+	return next, failure
+}
+
+// notRun explains a Do that did not reach the claim. The usual cause is that
+// another caller got there first, or died on the way.
+func (c *call) notRun(ctx context.Context, ch *chain, err error) error {
+	switch e, _ := errors.AsType[*effect.Error](err); {
+	case e != nil && e.Reason == string(effect.VerifierMissing) && errors.Is(err, effect.ErrInvalid):
+		return invalid("invalid_config", "add the store's Verifier to the ledger's Config.Verifiers")
+	case errors.Is(err, effect.ErrInFlight):
+		return errBusy
+	case errors.Is(err, effect.ErrNotApplied):
+		return cancelled(ctx)
+	case errors.Is(err, effect.ErrInvalid), errors.Is(err, effect.ErrUnavailable), errors.Is(err, effect.ErrIntegrity):
+		return ledgerError(err)
+	}
+	return c.release(context.WithoutCancel(ctx), ch)
+}
+
+// refused returns the state after a claim that failed. The grant of a target
+// that has changed is withdrawn, and any other stays as it is.
+func (c *call) refused(ctx context.Context, tried *chain, refusal error) (*chain, error) {
+	ch, err := c.store.withdraw(ctx, tried.id(), Code(refusal) == "stale_pre_state")
+	switch {
+	case err != nil, ch.state() == Granted, c.owned == ch.id() && errors.Is(refusal, effect.ErrUnavailable):
+		return ch, refusal
+	case ch.state() == Withdrawn:
+		c.owned, c.refusal = ch.id(), refusal
+	}
+	return ch, nil
+}
+
+// claim looks at the target, and then stores what it saw and claims in one write.
+func (c *call) claim(ctx context.Context, ch *chain, e Effect) (*chain, error) {
+	started := time.Now()
+	observing, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	preState, err := c.Profile.Observe(observing, e)
+	if err == nil {
+		preState, err = recode(preState)
+	}
+	switch {
+	case err != nil:
+		return nil, ownOr(err, unobserved())
+	case ctx.Err() != nil:
+		return nil, cancelled(ctx)
+	}
+	return c.store.update(context.WithoutCancel(ctx), ch.id(), func(db *conn, stored *chain) error {
+		last, err := db.snapshot(e.GrantID)
+		switch err = cmp.Or(db.tick(), err); {
+		case err != nil:
+			return err
+		case stored.GrantHash != ch.GrantHash:
+			return damaged("the grant of transaction %s has been replaced", ch.id())
+		case stored.Claim != nil:
+			// A loser must not disturb the snapshot that the winner's marker checks.
+			return conflict("grant_already_claimed", "the grant is spent")
+		}
+		seen := Snapshot{
+			Version: last.Version + 1, PolicyEpoch: db.epochs.Policy, ConfigurationEpoch: db.epochs.Configuration, Revoked: last.Revoked,
+			PreStateDigest: canon.Digest(preState), ResourceClaimDigest: canon.Digest(e.ResourceClaim),
+			ObservedAtMS: max(last.ObservedAtMS, db.now-time.Since(started).Milliseconds()),
+		}
+		if err := db.putSnapshot(e.GrantID, seen); err != nil {
+			return err
+		}
+		return db.claim(stored, Claim{
+			GrantID: e.GrantID, AttemptID: newID(), Audience: c.cfg.Audience, SnapshotKey: e.GrantID, SnapshotVersion: seen.Version, MaxAgeMS: maxSnapshotAge,
+		})
+	})
+}
+
+// spend writes the marker, dispatches, and records the receipt.
+func (c *call) spend(ctx context.Context, ch *chain, e Effect) (next *chain, err error) {
+	a := Attempt{Effect: e, ID: ch.Claim.AttemptID}
+	lasting := context.WithoutCancel(ctx)
+	if err = c.checkSigner(ctx, ch); ctx.Err() != nil {
+		err = cancelled(ctx)
+	}
+	if err == nil {
+		a.MarkedAtMS, err = c.store.MarkDispatch(lasting, e.GrantID, a.ID)
+	}
+	if err != nil {
+		// A conflict here is a claim that recovery has closed, which its state tells.
+		if !errors.Is(err, effect.ErrConflict) {
+			c.refusal = err
+		}
+		return c.store.finish(lasting, ch.id(), Report{Outcome: NotDispatched, Evidence: map[string]any{"sent": false, "refusal": Code(err)}})
+	}
+	// The receipt is written on the way out, so a panic or Goexit leaves one too.
+	report := Report{Outcome: Unknown, Evidence: map[string]any{"interrupted": "panic"}}
+	defer func() {
+		if c.cause = report.Err; report.Outcome == NotDispatched {
+			c.refusal = notNow(string(NotDispatched), "transaction %s had no effect; the action may be repeated", ch.id()).from(c.cause)
+		}
+		if next, err = c.store.finish(lasting, ch.id(), report); err != nil {
+			err = newError(effect.ErrUnknown, "receipt_not_recorded", "transaction %s was dispatched, but its receipt could not be written: %v", ch.id(), err).from(err)
+		}
+	}()
+	c.dispatched, a.NowMS = true, a.MarkedAtMS
+	report = c.Profile.Dispatch(ctx, a)
+	return nil, nil
+}
+
+// finish records what the claimant itself knows of its attempt.
+func (s *Store) finish(ctx context.Context, proposalID string, r Report) (*chain, error) {
+	evidence := r.document()
+	return s.update(ctx, proposalID, func(c *conn, ch *chain) error {
+		switch {
+		case r.Outcome == NotDispatched && ch.DispatchedAtMS != nil:
+			r.Outcome = Failed // not_dispatched cannot follow a marker
+		case !receiptOutcomes.match(string(r.Outcome)):
+			r.Outcome = Unknown
+		}
+		// Recovery may have taken a slow executor for dead. Its receipt stands, and
+		// what the executor saw is added to it.
+		switch state := ch.state(); {
+		case ch.Receipt == nil:
+			return c.close(ch, r, evidence)
+		case r.Outcome == Succeeded && state.clear():
+			return damaged("it succeeded after it was resolved as %s", state)
+		case r.Outcome == Unknown || !state.doubtful():
+			return nil
+		case r.Outcome == Succeeded:
+			r.Outcome = EffectConfirmed
+		default:
+			r.Outcome = NoEffectConfirmed
+		}
+		return c.found(ch, r, evidence)
+	})
+}
+
+// close writes the receipt of a claim.
+func (c *conn) close(ch *chain, r Report, evidence []byte) error {
+	ch.conclude(r)
+	return c.receive(ch, Receipt{
+		ID: newID(), ProposalHash: ch.ProposalHash, GrantHash: ch.GrantHash, AttemptID: ch.Claim.AttemptID,
+		ClaimedAtMS: ch.ClaimedAtMS, DispatchedAtMS: ch.DispatchedAtMS, CompletedAtMS: max(c.now, *cmp.Or(ch.DispatchedAtMS, &ch.ClaimedAtMS)),
+		Outcome: r.Outcome, ObservationDigest: ch.keep(evidence),
+	})
+}

@@ -1,0 +1,192 @@
+package etp
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/effect-ledger/effect"
+	"github.com/effect-ledger/effect/internal/canon"
+)
+
+// FunctionProfile is the effect profile of [Func]. Its observation boundary is
+// the function's return.
+const FunctionProfile = "effect-ledger/function/1"
+
+// A Function describes the effect of a Go function.
+type Function struct {
+	// Key is the [Action]'s.
+	Key string
+	// Operation is a lowercase name such as refund, and Target what it acts on.
+	Operation, Target string
+	// PreState, if set, reads what the decision depends on, such as a row's
+	// version. If that changes before the claim, nothing runs. The function should
+	// still make its own write conditional on it.
+	PreState func(ctx context.Context) (any, error)
+	// Verify, if its Kind is set, is what to ask that kind's verifier in
+	// [Config].Verifiers about an attempt in doubt. The ID that it is given is the
+	// grant's. Only marker-match and digest-match confirm the effect.
+	Verify effect.Spec
+}
+
+// Func makes an action of fn. fn gets the arguments as they were authorized,
+// decoded from JSON, and [effect.Current] gives it the grant's ID to send as an
+// idempotency key. An error from fn means "may have happened", unless
+// [effect.Rejected] or [effect.NotApplied] marks it.
+func Func[A, R any](f Function, args A, fn func(ctx context.Context, args A) (R, error)) Action {
+	body, err := effect.CanonicalJSON(args)
+	switch {
+	case err != nil:
+		err = newError(effect.ErrInvalid, "invalid_arguments", "%v", err)
+	case fn == nil:
+		err = invalid("invalid_action", "the function is nil")
+	}
+	p := &function{Function: f, load: func(body []byte) (func(context.Context) (any, error), error) {
+		var args A
+		if json.Unmarshal(body, &args) != nil {
+			return nil, invalid("invalid_arguments", "the arguments do not decode into %T", args)
+		}
+		return func(ctx context.Context) (any, error) { return fn(ctx, args) }, nil
+	}}
+	digest := canon.Digest(body)
+	return Action{
+		Key: f.Key, Request: fmt.Appendf(nil, "%q %q %s", f.Operation, f.Target, digest), Profile: p,
+		Prepare: func(ctx context.Context, _ string) (Effect, error) {
+			if err != nil {
+				return Effect{}, err
+			}
+			return p.prepare(ctx, body, digest)
+		},
+	}
+}
+
+type function struct {
+	Function
+	load      func(body []byte) (func(context.Context) (any, error), error)
+	verifiers []effect.EffectVerifier
+	scope     effect.Scope
+}
+
+// bind gives a function's profile the gate's verifiers.
+func (g *Gate) bind(p Profile) Profile {
+	f, ok := p.(*function)
+	if !ok {
+		return p
+	}
+	bound := *f
+	bound.verifiers, bound.scope = g.cfg.Verifiers, g.ledger.Scope()
+	return &bound
+}
+
+// A question is a function's expected effect: what its verifier is asked.
+type question struct {
+	Kind          string         `json:"kind,omitempty"`
+	Target        string         `json:"target,omitempty"`
+	Context       map[string]any `json:"context,omitempty"`
+	PayloadDigest string         `json:"payload_sha256,omitempty"`
+	Expect        effect.Expect  `json:"expect,omitzero"`
+}
+
+func (f *function) Name() string { return FunctionProfile }
+
+func (f *function) prepare(ctx context.Context, body []byte, digest string) (e Effect, err error) {
+	e = Effect{Operation: f.Operation, Target: f.Target, Body: body, Arguments: []byte(`{"body_sha256":"` + digest + `"}`), ExpectedEffect: []byte("{}")}
+	if v := f.Verify; v.Kind != "" {
+		if v.Payload != nil {
+			digest = canon.Digest(v.Payload)
+		}
+		if e.ExpectedEffect, err = Canonical(question{v.Kind, v.Target, v.Context, cmp.Or(v.PayloadDigest, digest), v.Expect}); err != nil {
+			return e, err
+		}
+	}
+	if e.ResourceClaim, err = Canonical(map[string]any{"operation": f.Operation, "target": f.Target}); err != nil {
+		return e, err
+	}
+	e.PreState, err = f.Observe(ctx, e)
+	return e, err
+}
+
+// question returns the verifier's request, and the verifier if the gate has it.
+func (f *function) question(e Effect) (effect.VerifyRequest, effect.EffectVerifier) {
+	var q question
+	_ = json.Unmarshal(e.ExpectedEffect, &q) // what does not decode names no verifier
+	req := effect.VerifyRequest{
+		ID: effect.ID(e.GrantID), Scope: f.scope, Kind: q.Kind, Target: q.Target, Context: q.Context, PayloadDigest: q.PayloadDigest, Expect: q.Expect,
+	}
+	if i := slices.IndexFunc(f.verifiers, func(v effect.EffectVerifier) bool { return v.Info().Kind == q.Kind }); i >= 0 {
+		return req, f.verifiers[i]
+	}
+	return req, nil
+}
+
+func (f *function) Validate(e Effect) error {
+	if req, v := f.question(e); req.Kind != "" {
+		if v == nil {
+			return invalid("invalid_config", "kind %q has no verifier in the gate's Config.Verifiers", req.Kind)
+		}
+		// With no verifier, Probe only checks the request.
+		if _, err := effect.Probe(context.Background(), nil, req); err != nil {
+			return invalid("invalid_action", "in Function.Verify: %v", err)
+		}
+	}
+	_, err := f.load(e.Body)
+	return err
+}
+
+func (f *function) Observe(ctx context.Context, _ Effect) (json.RawMessage, error) {
+	if f.PreState == nil {
+		return []byte("{}"), nil
+	}
+	state, err := f.PreState(ctx)
+	if err != nil {
+		return nil, unobserved().from(err)
+	}
+	return Canonical(map[string]any{"state": state})
+}
+
+func (f *function) Dispatch(ctx context.Context, a Attempt) Report {
+	run, err := f.load(a.Body)
+	if err != nil {
+		return Report{Outcome: NotDispatched, Evidence: map[string]any{"sent": false}, Err: err}
+	}
+	value, err := run(ctx)
+	r, returned := Report{Outcome: Unknown, Err: err}, "error"
+	switch {
+	case err == nil:
+		r.Outcome, returned = Succeeded, "nil"
+		r.Value, _ = json.Marshal(value) // the effect has happened, with or without its value
+	}
+	r.Evidence = map[string]any{"returned": returned, "value_sha256": canon.Digest(r.Value)}
+	return r
+}
+
+// Reconcile takes only a match that names this attempt or its exact content. A
+// target in the right state may be another's doing, and a request that is absent
+// may yet arrive.
+func (f *function) Reconcile(ctx context.Context, a Attempt) Report {
+	req, v := f.question(a.Effect)
+	if v == nil {
+		return Report{Outcome: StillUnknown, Evidence: map[string]any{"reason": string(effect.VerifierMissing)}}
+	}
+	req.IntentAt = time.UnixMilli(a.MarkedAtMS)
+	req.DispatchedAt = req.IntentAt
+	values := make(chan any, 1)
+	seen, err := effect.Probe(ctx, effect.VerifierFunc(v.Info(), func(ctx context.Context, req effect.VerifyRequest) (effect.Observation, error) {
+		o, err := v.Verify(ctx, req)
+		values <- o.Value
+		return o, err
+	}), req)
+	r := Report{Outcome: StillUnknown, Err: err, Evidence: map[string]any{
+		"verifier": seen.Verifier.Kind, "version": seen.Verifier.Version, "result": seen.Result.String(), "reason": string(seen.Reason), "evidence_sha256": seen.EvidenceDigest,
+	}}
+	if seen.Result == effect.Present && (seen.Reason == effect.MarkerMatch || seen.Reason == effect.DigestMatch) {
+		r.Outcome, r.Verified = EffectConfirmed, true
+		if value := <-values; value != nil {
+			r.Value, _ = json.Marshal(value) // the effect has happened, with or without its value
+		}
+	}
+	return r
+}

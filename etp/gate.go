@@ -1,0 +1,269 @@
+package etp
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/effect-ledger/effect"
+	"github.com/effect-ledger/effect/internal/canon"
+)
+
+// Config is how a [Gate] is made.
+type Config struct {
+	Store *Store
+	// Ledger must have [Store.Verifier] among its verifiers. A gate that only
+	// proposes may have it read-only.
+	Ledger *effect.Ledger
+	// Evaluator may be nil in a gate that only executes.
+	Evaluator Evaluator
+
+	// Profiles lets [Gate.Recover] reconcile their effects.
+	Profiles []Profile
+	// Verifiers are the ones that [Function].Verify names.
+	Verifiers []effect.EffectVerifier
+
+	// Audience names the executor: grants are issued to it, and only those issued
+	// to it are executed. The default is "executor".
+	Audience string
+	// GrantLifetime is from a second to five minutes. The default is a minute.
+	GrantLifetime time.Duration
+	// Signer signs each grant that this gate issues.
+	Signer *Signer
+	// Authority makes this gate execute only signed grants. It is asked before the
+	// claim and again before the marker. A zero ObservedAtMS means now.
+	Authority func(ctx context.Context) (Authority, error)
+}
+
+// A Gate issues grants and executes them. It is safe for concurrent use.
+type Gate struct {
+	cfg    Config
+	store  *Store
+	ledger *effect.Ledger
+}
+
+// New returns a gate. The caller still owns the store and the ledger.
+func New(cfg Config) (*Gate, error) {
+	cfg.Audience, cfg.GrantLifetime = cmp.Or(cfg.Audience, "executor"), cmp.Or(cfg.GrantLifetime, time.Minute)
+	if err := cmp.Or(nameText.check("Config.Audience", cfg.Audience), firstUnmet(invalid,
+		requirement{cfg.Store != nil && cfg.Ledger != nil, "invalid_config", "Config.Store and Config.Ledger are required"},
+		requirement{!slices.Contains(cfg.Profiles, nil) && !slices.Contains(cfg.Verifiers, nil), "invalid_config", "a profile or a verifier is nil"},
+		requirement{time.Second <= cfg.GrantLifetime && cfg.GrantLifetime.Milliseconds() <= maxWindow, "grant_lifetime", "Config.GrantLifetime must be from a second to five minutes"},
+	)); err != nil {
+		return nil, err
+	}
+	return &Gate{cfg, cfg.Store, cfg.Ledger}, nil
+}
+
+// A Result is where an action stands. It comes with an error too, once the
+// action has a transaction.
+type Result struct {
+	// ProposalID names the transaction to [Store.Lookup] and to a reviewer.
+	ProposalID string
+	State      State
+	// Reasons are the decision's codes.
+	Reasons []string
+	// Value is the result of an effect that happened, unless it was lost.
+	Value json.RawMessage
+	// Receipt is the ledger's. Its ID is the grant's.
+	Receipt effect.Receipt
+}
+
+// Decode unmarshals the value into v. The error matches [effect.ErrNoResult].
+func (r Result) Decode(v any) error {
+	if len(r.Value) == 0 {
+		return newError(effect.ErrNoResult, "result_missing", "the transaction is %s and has no value; read it from the target", r.State)
+	}
+	if err := json.Unmarshal(r.Value, v); err != nil {
+		return newError(effect.ErrNoResult, "result_undecodable", "the effect happened, but its value does not decode into %T", v).from(err)
+	}
+	return nil
+}
+
+// Do proposes an action under a committed task, and executes it if it is allowed.
+// It returns nil once the effect has happened, and dispatches at most once.
+//
+// It is safe to repeat, in any process and after any crash. An action that has
+// happened returns its first result. One that provably had no effect is proposed
+// anew. One in doubt is reconciled, and is [effect.ErrUnknown] until that or a
+// person settles it. While another caller is on it, Do waits until ctx ends.
+func (g *Gate) Do(ctx context.Context, taskID string, a Action) (Result, error) {
+	return (&call{Gate: g, Action: a, taskID: taskID, proposes: true, executes: true}).run(ctx)
+}
+
+// Propose is the first half of [Gate.Do]. It returns nil once the action has an
+// unused grant or has happened, and dispatches nothing.
+func (g *Gate) Propose(ctx context.Context, taskID string, a Action) (Result, error) {
+	return (&call{Gate: g, Action: a, taskID: taskID, proposes: true}).run(ctx)
+}
+
+// Execute is the second half of [Gate.Do]. It spends the grant that was issued
+// for this very action, and never issues one.
+func (g *Gate) Execute(ctx context.Context, taskID string, a Action) (Result, error) {
+	return (&call{Gate: g, Action: a, taskID: taskID, executes: true}).run(ctx)
+}
+
+// A call is one caller's work on one action.
+type call struct {
+	*Gate
+	Action
+	taskID             string
+	proposes, executes bool
+
+	// name is the action's in the store, and request the digest of what was asked.
+	name, request string
+	task          *committed
+	// stale is why the task can propose nothing.
+	stale error
+	now   int64
+
+	// owned is the transaction that this call made or tried to spend. Its outcome
+	// is the call's: no other follows it.
+	owned      string
+	dispatched bool
+	// cause is the profile's error, and refusal the reason that nothing was sent.
+	cause, refusal error
+	// receipt is the ledger's, once it has the outcome.
+	receipt effect.Receipt
+}
+
+// errMoved is a write that found the transaction changed by another caller.
+var errMoved = conflict("transaction_changed", "another caller changed the transaction")
+
+func (c *call) run(ctx context.Context) (Result, error) {
+	if err := cmp.Or(keyText.check("the action's key", c.Key), firstUnmet(invalid,
+		requirement{c.Profile != nil && c.Prepare != nil && c.Request != nil, "invalid_action", "an action needs a Profile, a Prepare and a Request"},
+		requirement{!c.proposes || c.cfg.Evaluator != nil, "invalid_config", "Config.Evaluator is required to propose"},
+	)); err != nil {
+		return Result{}, err
+	}
+	c.name, c.Profile = actionName(c.ledger.Scope(), c.Key), c.bind(c.Profile)
+	ch, err := c.latest(ctx)
+	pause := backoff.NewExponentialBackOff(backoff.WithInitialInterval(time.Millisecond), backoff.WithMaxInterval(200*time.Millisecond), backoff.WithMaxElapsedTime(0))
+	for done := false; !done && err == nil; {
+		var next *chain
+		if next, done, err = c.step(ctx, ch); errors.Is(err, errBusy) {
+			if err = c.wait(ctx, pause.NextBackOff()); err != nil {
+				break
+			}
+		} else if !errors.Is(err, errMoved) {
+			ch = cmp.Or(next, ch)
+			continue
+		}
+		if next, err = c.latest(context.WithoutCancel(ctx)); err == nil {
+			ch = next
+		}
+	}
+	return c.result(ch), err
+}
+
+// step takes the action one state further, as the table in docs/authorization.md has it.
+func (c *call) step(ctx context.Context, ch *chain) (next *chain, done bool, err error) {
+	if ch == nil {
+		next, err = c.propose(ctx, nil)
+		return next, false, err
+	}
+	switch state := ch.state(); {
+	case state.clear() && ch.id() != c.owned && c.proposes && !ch.refuses(c.request, c.taskID):
+		next, err = c.propose(ctx, ch)
+	case state.inFlight():
+		next, err = c.recoverAttempt(ctx, ch)
+	case ch.Request != c.request:
+		return ch, true, conflict("action_conflict", "the key was first used for another request or principal, and that transaction, %s, is %s", ch.id(), state)
+	case state == Approved && c.proposes:
+		next, err = c.grantApproved(ctx, ch)
+	case state == Granted && c.executes:
+		next, err = c.execute(ctx, ch)
+	case state.doubtful() && c.executes:
+		if next, err = c.reconcile(ctx, ch, c.Profile); err == nil && next.state().doubtful() {
+			return next, true, c.conclude(ctx, next)
+		}
+	default:
+		return ch, true, c.conclude(ctx, ch)
+	}
+	return next, false, err
+}
+
+// latest reads the task, and the action's newest transaction if it has one.
+func (c *call) latest(ctx context.Context) (*chain, error) {
+	// A context that has ended may learn what happened. It starts nothing.
+	if ctx.Err() != nil {
+		ctx = context.WithoutCancel(ctx)
+	}
+	return read(ctx, c.store, func(db *conn) (_ *chain, err error) {
+		if c.task, err = db.needTask(c.taskID); err != nil {
+			return nil, err
+		}
+		if c.Principal != "" && c.Principal != c.task.Task.Principal {
+			return nil, denied("principal_mismatch", "the task was committed for another principal")
+		}
+		c.now, c.stale = db.now, db.taskCurrent(c.task)
+		c.request = canon.Digest([]byte(c.Profile.Name() + "\n" + c.task.Task.Principal + "\n" + canon.Digest(c.Request)))
+		return db.chain(selectLatest, c.name)
+	})
+}
+
+func (c *call) wait(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		if ctx.Err() == nil {
+			return nil
+		}
+	case <-ctx.Done():
+	}
+	return newError(effect.ErrInFlight, "in_flight", "another caller is working on the action; repeat it when that call has returned").from(ctx.Err())
+}
+
+// conclude brings the ledger up to date, and returns the error of the chain's state.
+func (c *call) conclude(ctx context.Context, ch *chain) error {
+	if c.executes && c.receipt.Status != effect.StatusCompleted {
+		var err error
+		// The store has the outcome, so a ledger that lags is left to Recover.
+		if c.receipt, err = c.mirror(context.WithoutCancel(ctx), ch); errors.Is(err, effect.ErrIntegrity) {
+			return err
+		}
+	}
+	id := ch.id()
+	switch state := ch.state(); {
+	case state.happened(), state == Granted:
+		return nil
+	case state.clear() && c.refusal != nil:
+		return c.refusal
+	case state == Denied:
+		return denied("denied", "transaction %s was denied: %v", id, ch.Decision.ReasonCodes)
+	case state == Withdrawn, state.clear() && ch.Revoked:
+		return ch.lapse()
+	case state == InReview:
+		return newError(ErrReview, string(state), "transaction %s waits for a person: %v; repeat the action once it is approved", id, ch.Decision.ReasonCodes)
+	case state == Approved:
+		return denied("missing_grant", "transaction %s is approved, and gets its grant when it is proposed again", id)
+	case state == Failed:
+		return newError(effect.ErrFailed, string(state), "the target refused transaction %s, and nothing happened", id).from(c.cause)
+	case state.clear():
+		return notNow(string(state), "transaction %s had no effect; the action may be repeated", id).from(c.cause)
+	case state == Compensated:
+		return conflict(string(state), "transaction %s was undone; to do it again, use another key", id)
+	}
+	return newError(effect.ErrUnknown, string(ch.state()), "transaction %s may have happened, and does not run again until it is reconciled or resolved", id).from(c.cause)
+}
+
+func (c *call) result(ch *chain) Result {
+	r := Result{Receipt: c.receipt}
+	r.Receipt.Replayed = !c.dispatched
+	if ch == nil {
+		return r
+	}
+	r.ProposalID, r.State, r.Reasons = ch.id(), ch.state(), ch.Decision.ReasonCodes
+	if ch.Grant != nil {
+		r.Receipt.ID = effect.ID(ch.Grant.ID)
+	}
+	if r.Receipt.Verified = r.State.happened() && ch.Verified; ch.Request == c.request {
+		r.Value = ch.result
+	}
+	return r
+}

@@ -1,0 +1,27 @@
+// Package dialect holds what differs between the databases under an ETP store.
+package dialect
+
+import (
+	"database/sql"
+	"time"
+)
+
+// A Dialect fits the store's SQL to one database.
+type Dialect struct {
+	// Blob is the column type for bytes.
+	Blob string
+	// Exists counts the tables named etp_meta.
+	Exists string
+	// LockSchema and Lock begin the transaction that makes the tables, and every
+	// other that writes. Each shuts out all other writers until the commit. They
+	// are empty where beginning a transaction does that.
+	LockSchema, Lock string
+	Isolation        sql.IsolationLevel
+	// Now is an expression for the server's time in Unix milliseconds, or NULL
+	// where the process's clock is the store's.
+	Now string
+	// Timeout bounds a write, unless it is zero.
+	Timeout time.Duration
+	// Prepare is set for a driver that keeps no parsed statements by itself.
+	Prepare bool
+}

@@ -1,0 +1,193 @@
+package etp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/effect-ledger/effect"
+	"github.com/effect-ledger/effect/internal/canon"
+)
+
+// The ledger has one effect for each grant that an executor took up:
+//
+//	kind      x.etp.effect
+//	target    x-etp:<action name>
+//	context   {"proposalId": "<action name>-<generation>"}
+//	payload   the grant's hash, which binds the chain up to it
+//	evidence  {"state": …, "recordHash": <hash of the chain's newest record>}
+//
+// The effect's ID is the grant's. All of this is part of IDs that stores and
+// ledgers already hold, and cannot change.
+
+// Kind is the ledger's kind for every effect that a gate executes.
+const Kind = "x.etp.effect"
+
+func actionName(scope effect.Scope, key string) string {
+	digest := canon.Digest(fmt.Appendf(nil, "%s\n%s\n%s\n%s", scope.Tenant, scope.Project, scope.Subsystem, key))
+	return digest[len("sha256:"):][:32]
+}
+
+func (ch *chain) spec() effect.Spec {
+	return effect.Spec{Kind: Kind, Target: "x-etp:" + ch.action, Context: map[string]any{"proposalId": ch.id()}, PayloadDigest: ch.GrantHash}
+}
+
+// A settlement hands the verifier the chain that its caller has just committed,
+// which spares it a read.
+type (
+	settlement    struct{ atomic.Pointer[chain] }
+	settlementKey struct{}
+)
+
+// Verifier returns the ledger's verifier for [Kind]. It answers from the store,
+// so the ledger never says more than the receipt and its reconciliations do.
+func (s *Store) Verifier() effect.EffectVerifier {
+	info := effect.VerifierInfo{Kind: Kind, Version: "1.0.0", CanReportAbsent: true}
+	return effect.VerifierFunc(info, func(ctx context.Context, req effect.VerifyRequest) (_ effect.Observation, err error) {
+		var ch *chain
+		if settled, ok := ctx.Value(settlementKey{}).(*settlement); ok {
+			ch = settled.Load()
+		}
+		if ch == nil || ch.Grant.ID != string(req.ID) {
+			if ch, err = read(ctx, s, func(c *conn) (*chain, error) { return c.byGrant(string(req.ID)) }); err != nil {
+				return effect.Observation{}, errors.Join(effect.ContainerUnreadable, err)
+			}
+		}
+		state := ch.state()
+		evidence := ch.evidence()
+		switch {
+		case ch.GrantHash != req.PayloadDigest:
+			return effect.Undetermined(effect.EvidenceConflict, evidence), nil
+		case state.happened() && ch.Verified:
+			return effect.Found(effect.DigestMatch, evidence), nil
+		case state.happened():
+			return effect.Found(effect.HeuristicMatch, evidence), nil
+		case state.clear():
+			return effect.NotFound(evidence), nil
+		}
+		return effect.Undetermined(effect.ConsistencyLag, evidence), nil
+	})
+}
+
+func disagreement(proposalID string) error {
+	return newError(effect.ErrIntegrity, "ledger_disagrees",
+		"the ledger knows more of transaction %s than the store does; the store may be new or restored from a backup, and must not run this action", proposalID)
+}
+
+// unusedID returns the grant ID of a new transaction, after making sure that the
+// ledger has neither seen it nor seen the last one succeed. Either would mean
+// that the store has lost what it knew.
+func (g *Gate) unusedID(ctx context.Context, ch, last *chain) (string, error) {
+	if last != nil {
+		// A ledger that is read-only or busy can catch up later.
+		if _, err := g.mirror(ctx, last); errors.Is(err, effect.ErrIntegrity) {
+			return "", err
+		}
+	}
+	id, err := g.ledger.ID(ch.spec())
+	if err != nil {
+		return "", ledgerError(err)
+	}
+	entry, err := g.ledger.Lookup(ctx, id)
+	if err != nil || entry.Status == effect.StatusNone {
+		return string(id), ledgerError(err)
+	}
+	switch _, err := g.store.chain(ctx, ch.id()); {
+	case err == nil:
+		return "", errMoved
+	case errors.Is(err, effect.ErrInvalid):
+		return "", disagreement(ch.id())
+	default:
+		return "", err
+	}
+}
+
+// probe records the store's word on an effect, which also proves that no live
+// executor has it. An open outcome is no error here.
+func (g *Gate) probe(ctx context.Context, ch *chain) (effect.Receipt, error) {
+	r, err := g.ledger.Reconcile(ctx, effect.ID(ch.Grant.ID))
+	if errors.Is(err, effect.ErrUnknown) || errors.Is(err, effect.ErrAbsent) || errors.Is(err, effect.ErrFailed) {
+		err = nil
+	}
+	return r, ledgerError(err)
+}
+
+// release lets the ledger's Do run again for a grant whose executor died between
+// the intent and the claim. It returns errMoved when there is more to do.
+func (g *Gate) release(ctx context.Context, tried *chain) error {
+	id := effect.ID(tried.Grant.ID)
+	entry, err := g.ledger.Lookup(ctx, id)
+	if err != nil {
+		return ledgerError(err)
+	}
+	if entry.Open && !entry.Retryable {
+		// Nobody can be in this dispatch once the lock has been had.
+		r, err := g.probe(ctx, tried)
+		if err != nil {
+			return err
+		}
+		entry.Revision = r.RecordHash
+	}
+	switch ch, err := g.store.chain(ctx, tried.id()); {
+	case err != nil:
+		return err
+	case ch.state() != Granted:
+		return errMoved
+	case entry.Outcome == effect.PhaseFailed:
+		// An operator failed it in the ledger, where that ID never runs again.
+		_, err := g.store.withdraw(ctx, ch.id(), true)
+		return cmp.Or(err, errMoved)
+	case !entry.Open || entry.PayloadDigest != ch.GrantHash:
+		return disagreement(ch.id())
+	case entry.Retryable:
+		return errBusy
+	}
+	_, err = g.ledger.Resolve(ctx, id, effect.Resolution{Verdict: effect.NotDone, By: "etp", Reason: "the grant was never claimed", Seen: entry.Revision})
+	if err == nil || errors.Is(err, effect.ErrConflict) {
+		return errMoved
+	}
+	return ledgerError(err)
+}
+
+// mirror brings the ledger's effect up to the chain's state. An effect that this
+// ledger does not hold was never taken up, or was on a host with another ledger.
+func (g *Gate) mirror(ctx context.Context, ch *chain) (effect.Receipt, error) {
+	if ch.Grant == nil {
+		return effect.Receipt{}, nil
+	}
+	id, state := effect.ID(ch.Grant.ID), ch.state()
+	entry, err := g.ledger.Lookup(ctx, id)
+	switch {
+	case err != nil:
+		return entry.Receipt, ledgerError(err)
+	case entry.Outcome == effect.PhaseCompleted && state.clear():
+		return entry.Receipt, disagreement(ch.id())
+	case !entry.Open || entry.Dismissed && state == Compensated || state == Granted || state.inFlight():
+		return entry.Receipt, nil
+	}
+	r := entry.Receipt
+	if evidence, _ := canon.Marshal(ch.evidence()); entry.Latest == nil || entry.Latest.EvidenceDigest != canon.Digest(evidence) || state.happened() {
+		if r, err = g.probe(ctx, ch); err != nil {
+			return entry.Receipt, err
+		}
+		entry.Revision = r.RecordHash
+	}
+	switch state {
+	case Failed:
+		r, err = g.ledger.Fail(ctx, id, effect.TargetRejected)
+	case NoEffectConfirmed:
+		r, err = g.ledger.Fail(ctx, id, effect.PreconditionFailed)
+	case NotDispatched, Withdrawn:
+		r, err = g.ledger.Fail(ctx, id, effect.CancelledBeforeDispatch)
+	case Compensated:
+		r, err = g.ledger.Resolve(ctx, id, effect.Resolution{Verdict: effect.Dismissed, By: "etp", Reason: "compensated", Seen: entry.Revision})
+	}
+	return r, ledgerError(err)
+}
+
+// evidence is what the ledger's records bind of the chain.
+func (ch *chain) evidence() map[string]any {
+	return map[string]any{"state": string(ch.state()), "recordHash": ch.tipHash()}
+}

@@ -1,0 +1,188 @@
+package etp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/effect-ledger/effect"
+)
+
+// Recover settles what a crash left open, in the store and in the ledger, and
+// returns where each such transaction now stands. It dispatches nothing, and
+// skips what a live executor has. Call it at start-up, and again from time to time.
+//
+// A claim without a marker becomes not_dispatched. One with a marker becomes
+// unknown, and is reconciled if Config has its profile. A transaction that stays
+// in doubt is no error. Recover goes on past any other, and returns the first.
+func (g *Gate) Recover(ctx context.Context) ([]Result, error) {
+	ids, first := g.store.inStates(ctx, openStates)
+	for entry, err := range g.ledger.List(ctx, effect.Filter{Open: true, Kind: Kind}) {
+		if id, ok := entry.Context["proposalId"].(string); ok {
+			ids = append(ids, id)
+		}
+		first = cmp.Or(first, ledgerError(err))
+	}
+	slices.Sort(ids)
+	var (
+		mu      sync.Mutex
+		results []Result
+		group   errgroup.Group
+	)
+	group.SetLimit(16)
+	for _, id := range slices.Compact(ids) {
+		group.Go(func() error {
+			c := &call{Gate: g}
+			ch, err := c.recover(ctx, id)
+			if ch != nil {
+				mu.Lock()
+				defer mu.Unlock()
+				results = append(results, c.result(ch))
+			}
+			if errors.Is(err, errBusy) {
+				return nil
+			}
+			return err
+		})
+	}
+	first = cmp.Or(first, group.Wait())
+	slices.SortFunc(results, func(a, b Result) int { return cmp.Compare(a.ProposalID, b.ProposalID) })
+	return results, first
+}
+
+// recover returns nil for a transaction that is not this gate's to settle.
+func (c *call) recover(ctx context.Context, proposalID string) (*chain, error) {
+	ch, err := c.store.chain(ctx, proposalID)
+	switch {
+	case Code(err) == "unknown_proposal":
+		return nil, disagreement(proposalID)
+	case err != nil:
+		return nil, err
+	case ch.action != actionName(c.ledger.Scope(), ch.Key) || slices.Contains(unclaimedStates, ch.state()):
+		return nil, nil
+	case ch.state() == Withdrawn:
+		ch, err = c.store.withdraw(ctx, proposalID, false)
+	case ch.state().inFlight():
+		ch, err = c.recoverAttempt(ctx, ch)
+	}
+	if err == nil && ch.state().doubtful() {
+		ch, err = c.reconcile(ctx, ch, nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	c.request = ch.Request
+	c.receipt, err = c.mirror(ctx, ch)
+	return ch, err
+}
+
+// withdraw makes it final that an unclaimed transaction has lapsed. With force it
+// does so for one that is still current.
+func (s *Store) withdraw(ctx context.Context, proposalID string, force bool) (*chain, error) {
+	return s.update(ctx, proposalID, func(c *conn, ch *chain) error {
+		if ch.Lapsed = ch.Lapsed || force && ch.Claim == nil; ch.state() == Withdrawn {
+			c.save(ch)
+		}
+		return nil
+	})
+}
+
+// profile returns the first of Config's that takes the effect, or nil.
+func (g *Gate) profile(e Effect) Profile {
+	if e.Profile == FunctionProfile {
+		return g.bind(&function{})
+	}
+	if i := slices.IndexFunc(g.cfg.Profiles, func(p Profile) bool { return p.Name() == e.Profile && p.Validate(e) == nil }); i >= 0 {
+		return g.cfg.Profiles[i]
+	}
+	return nil
+}
+
+// recoverAttempt closes the claim of an executor that is gone, or returns errBusy.
+// A wrong guess is safe: the receipt bars a marker that is not yet written, and
+// after a marker it says unknown.
+func (g *Gate) recoverAttempt(ctx context.Context, ch *chain) (*chain, error) {
+	ctx = context.WithoutCancel(ctx)
+	id := effect.ID(ch.Grant.ID)
+	if running, _ := effect.Current(ctx); running == id {
+		return nil, newError(effect.ErrInFlight, "in_flight", "the action's own function asked for it again")
+	}
+	switch entry, err := g.ledger.Lookup(ctx, id); {
+	case err != nil:
+		return nil, ledgerError(err)
+	case entry.Open && !entry.Retryable:
+		if _, err := g.probe(ctx, ch); err != nil {
+			return nil, err
+		}
+	case entry.Outcome == "" && ch.now < ch.Grant.ExpiresAtMS:
+		// The claimant has another ledger, so only time says that it is gone.
+		return nil, errBusy
+	}
+	return g.store.abandon(ctx, ch.id())
+}
+
+// abandon writes the receipt that a claim's durable steps alone support.
+func (s *Store) abandon(ctx context.Context, proposalID string) (*chain, error) {
+	return s.update(ctx, proposalID, func(c *conn, ch *chain) error {
+		r := Report{Outcome: Unknown, Evidence: map[string]any{"interrupted": "after its marker"}}
+		switch ch.state() {
+		case Claimed:
+			r = Report{Outcome: NotDispatched, Evidence: map[string]any{"interrupted": "before its marker", "sent": false}}
+		case Dispatching:
+		default:
+			return nil
+		}
+		return c.close(ch, r, r.document())
+	})
+}
+
+// reconcile asks p, or if that is nil Config's profile, about a transaction in doubt.
+// An answer that repeats the last one is not appended, so polling cannot fill the chain.
+func (g *Gate) reconcile(ctx context.Context, ch *chain, p Profile) (*chain, error) {
+	a := Attempt{
+		ID: ch.Receipt.AttemptID, MarkedAtMS: *cmp.Or(ch.DispatchedAtMS, &ch.ClaimedAtMS), NowMS: max(ch.now, ch.Receipt.CompletedAtMS),
+		Observation: []byte(ch.Evidence[ch.Receipt.ObservationDigest]),
+	}
+	var err error
+	if a.Effect, err = read(ctx, g.store, func(c *conn) (Effect, error) { return c.effect(ch) }); err != nil {
+		return ch, stillInDoubt(ch, err)
+	}
+	if p == nil {
+		if p = g.profile(a.Effect); p == nil {
+			return ch, nil
+		}
+	}
+	asking, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	r := p.Reconcile(asking, a)
+	if !reconciliationOutcomes.match(string(r.Outcome)) {
+		r.Outcome = StillUnknown
+	}
+	evidence := r.document()
+	// Once part of an effect has been seen, a look that finds less says nothing new.
+	news := func(state State) bool {
+		return state.doubtful() && r.Outcome != state && (state != PartialEffect || r.Outcome != StillUnknown)
+	}
+	if !news(ch.state()) {
+		return ch, nil
+	}
+	next, err := g.store.update(context.WithoutCancel(ctx), ch.id(), func(c *conn, ch *chain) error {
+		if !news(ch.state()) {
+			return nil
+		}
+		return c.found(ch, r, evidence)
+	})
+	return cmp.Or(next, ch), stillInDoubt(ch, err)
+}
+
+// stillInDoubt keeps a store's failure from reading as "nothing was run".
+func stillInDoubt(ch *chain, err error) error {
+	if errors.Is(err, effect.ErrUnavailable) {
+		return newError(effect.ErrUnknown, string(ch.state()), "transaction %s may have happened, and could not be reconciled: %v", ch.id(), err).from(err)
+	}
+	return err
+}

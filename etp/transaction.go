@@ -1,0 +1,315 @@
+package etp
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"iter"
+	"slices"
+
+	"github.com/effect-ledger/effect/internal/canon"
+)
+
+// A Transaction is one chain of records, as a store holds it.
+type Transaction struct {
+	Bundle Bundle
+	State  State
+	// Key is the action's. It and Task are set if a [Gate] proposed it.
+	Key  string
+	Task Task
+	// Evidence holds the JSON documents that the records name, by those digests.
+	// A review decision that a person has answered is here under its hash.
+	Evidence map[string]string
+	// Effect is what was proposed.
+	Effect Effect
+}
+
+// progress is what a store knows of a transaction besides its records.
+type progress struct {
+	Key string `json:"key,omitempty"`
+	// Request is the digest of what the caller asked for, and for whom.
+	Request   string `json:"request,omitempty"`
+	Statement []byte `json:"statement,omitempty"`
+	// Revoked is a person's doing. Lapsed is for good too, but lets the same
+	// request be proposed again.
+	Revoked bool `json:"revoked,omitempty"`
+	Lapsed  bool `json:"lapsed,omitempty"`
+	// Reviewed is set once a person has decided.
+	Reviewed       bool   `json:"reviewed,omitempty"`
+	Claim          *Claim `json:"claim,omitempty"`
+	ClaimedAtMS    int64  `json:"claimed_at_ms,omitempty"`
+	DispatchedAtMS *int64 `json:"dispatched_at_ms,omitempty"`
+	// Verified is set if the outcome rests on evidence from the target.
+	Verified   bool              `json:"verified,omitempty"`
+	Reconciled int               `json:"reconciled,omitempty"`
+	Evidence   map[string]string `json:"evidence,omitempty"`
+}
+
+// A chain is a transaction whose records have been verified.
+type chain struct {
+	walk
+	progress
+	action, taskID string
+	generation     int64
+	result         []byte
+	// findings is the evidence of each reconciliation.
+	findings [][]byte
+
+	// These are as they were when the chain was read.
+	now         int64
+	taskRevoked bool
+	epochs      Epochs
+}
+
+func (c *Commitment) epochs() Epochs { return Epochs{c.PolicyEpoch, c.ConfigurationEpoch} }
+
+func (ch *chain) id() string { return ch.Proposal.ID }
+
+func (ch *chain) expiresAtMS() int64 {
+	if ch.Grant != nil {
+		return ch.Grant.ExpiresAtMS
+	}
+	return ch.Decision.ExpiresAtMS
+}
+
+// lapse says why a chain can no longer be claimed, if it cannot.
+func (ch *chain) lapse() error {
+	return firstUnmet(denied,
+		requirement{!ch.Revoked && !ch.taskRevoked, "grant_revoked", "the transaction or its task was revoked"},
+		requirement{!ch.Commitment.epochs().behind(ch.epochs), "stale_authority", "the policy or configuration has changed; commit the task again"},
+		requirement{ch.now < ch.expiresAtMS(), "grant_expired", "the transaction has expired; propose the action again"},
+		requirement{!ch.Lapsed, "grant_revoked", "the transaction was withdrawn; propose the action again"})
+}
+
+func (ch *chain) state() State {
+	switch {
+	case ch.Receipt != nil:
+		return ch.State
+	case ch.DispatchedAtMS != nil:
+		return Dispatching
+	case ch.Claim != nil:
+		return Claimed
+	case ch.Decision.Outcome == Deny:
+		return Denied
+	case ch.lapse() != nil:
+		return Withdrawn
+	case ch.Grant != nil:
+		return Granted
+	case ch.Decision.Outcome == Review:
+		return InReview
+	}
+	return Approved
+}
+
+// tipHash is the hash of the newest record.
+func (ch *chain) tipHash() string {
+	parent := ""
+	if n := len(ch.ReconciliationHashes); n > 0 {
+		parent = ch.ReconciliationHashes[n-1]
+	}
+	return cmp.Or(parent, ch.ReceiptHash, ch.GrantHash, ch.DecisionHash)
+}
+
+// verify checks the records after a change to them.
+func (ch *chain) verify() error {
+	ch.walk = walk{Bundle: ch.Bundle}
+	return ch.run()
+}
+
+// keep stores a document, and returns its digest.
+func (ch *chain) keep(document []byte) string {
+	if ch.Evidence == nil {
+		ch.Evidence = map[string]string{}
+	}
+	digest := canon.Digest(document)
+	ch.Evidence[digest] = string(document)
+	return digest
+}
+
+// chain returns the transaction that query finds, or nil.
+func (c *conn) chain(query, key string) (*chain, error) {
+	var (
+		ch             = &chain{now: c.now}
+		id             string
+		records, known []byte
+		revoked        int64
+	)
+	if keyText.check("", key) != nil || !c.scan(query, []any{key}, &id, &ch.action, &ch.generation, &ch.taskID, &records, &known, &ch.result,
+		&revoked, &ch.epochs.Policy, &ch.epochs.Configuration) {
+		return nil, c.err
+	}
+	ch.taskRevoked = revoked != 0
+	bundle, summary, err := Verify(records)
+	ch.walk = walk{Bundle: &bundle, Summary: summary}
+	if err = cmp.Or(err, json.Unmarshal(known, &ch.progress)); err == nil && ch.Reconciled > 0 {
+		var record, evidence []byte
+		c.each(selectReconciliations, []any{id, ch.Reconciled}, func() {
+			var r Reconciliation
+			err = cmp.Or(err, parseRecord(&r, record))
+			ch.Reconciliations, ch.findings = append(ch.Reconciliations, r), append(ch.findings, evidence)
+		}, &record, &evidence)
+		err = cmp.Or(err, ch.verify())
+	}
+	if err != nil || ch.id() != id || len(ch.Reconciliations) != ch.Reconciled || ch.Claim != nil && ch.Grant == nil {
+		return nil, cmp.Or(c.err, damaged("transaction %s fails its checks (%s)", id, cmp.Or(Code(err), "malformed")))
+	}
+	return ch, nil
+}
+
+func parseRecord(r record, data []byte) error {
+	parsed, err := ParseJSON(data)
+	if err != nil {
+		return err
+	}
+	return decode(r, parsed)
+}
+
+// need is chain for a transaction that must exist. what names the kind of key.
+func (c *conn) need(query, key, what string) (*chain, error) {
+	ch, err := c.chain(query, key)
+	if ch == nil && err == nil {
+		err = invalid("unknown_"+what, "the store has no such %s", what)
+	}
+	return ch, err
+}
+
+func (c *conn) byProposal(id string) (*chain, error) { return c.need(selectByProposal, id, "proposal") }
+func (c *conn) byGrant(id string) (*chain, error)    { return c.need(selectByName, "grant "+id, "grant") }
+
+func (s *Store) chain(ctx context.Context, proposalID string) (*chain, error) {
+	return read(ctx, s, func(c *conn) (*chain, error) { return c.byProposal(proposalID) })
+}
+
+// update changes one transaction under the write lock, and returns it if fn
+// does not refuse.
+func (s *Store) update(ctx context.Context, proposalID string, fn func(*conn, *chain) error) (ch *chain, err error) {
+	err = s.write(ctx, func(c *conn) (err error) {
+		if ch, err = c.byProposal(proposalID); err != nil {
+			return err
+		}
+		return fn(c, ch)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return ch, nil
+}
+
+func (ch *chain) columns() (state, records, known string) {
+	head := *ch.Bundle
+	head.Reconciliations = nil
+	data, _ := json.Marshal(ch.progress) // it holds only text, bytes and numbers
+	return string(ch.state()), string(head.encode()), string(data)
+}
+
+// save makes a lapse final, so that a clock which steps back revives nothing.
+func (c *conn) save(ch *chain) {
+	ch.Lapsed = ch.Lapsed || ch.state() == Withdrawn
+	state, records, known := ch.columns()
+	c.exec(updateTransaction, ch.id(), state, records, known, ch.result)
+}
+
+func (c *conn) insert(ch *chain) {
+	state, records, known := ch.columns()
+	c.exec(insertTransaction, ch.id(), ch.action, ch.generation, ch.taskID, state, records, known)
+}
+
+func (c *conn) used(kind, id string) bool {
+	return c.scan(selectName, []any{kind + " " + id}, new(string))
+}
+
+func (c *conn) use(kind, id string, ch *chain) { c.exec(insertName, kind+" "+id, ch.id()) }
+
+// effect reads the proposal's documents, and checks them against its digests.
+func (c *conn) effect(ch *chain) (Effect, error) {
+	p := &ch.Proposal
+	e := Effect{Profile: p.EffectProfile, Operation: p.Operation, Target: p.Target}
+	if ch.Grant != nil {
+		e.GrantID = ch.Grant.ID
+	}
+	found := c.scan(selectEffect, []any{p.ID}, (*[]byte)(&e.Arguments), (*[]byte)(&e.PreState), (*[]byte)(&e.ResourceClaim), (*[]byte)(&e.ExpectedEffect), &e.Body)
+	if !found && ch.Key == "" {
+		return e, nil
+	}
+	bound := *p
+	if e.bind(&bound); bound != *p || e.checkBody() != nil {
+		return Effect{}, damaged("the documents of transaction %s are not the ones that were proposed", p.ID)
+	}
+	return e, nil
+}
+
+func (c *conn) transaction(ch *chain) (Transaction, error) {
+	e, err := c.effect(ch)
+	for _, finding := range ch.findings {
+		if len(finding) > 0 {
+			ch.keep(finding)
+		}
+	}
+	t := Transaction{Bundle: *ch.Bundle, State: ch.state(), Key: ch.Key, Evidence: ch.Evidence, Effect: e}
+	task, _, taskErr := c.task(ch.taskID)
+	if task != nil {
+		t.Task = task.Task
+	}
+	return t, cmp.Or(err, taskErr)
+}
+
+// Lookup returns the transaction that has this proposal ID or grant ID. A grant
+// ID is the effect's ID in the ledger.
+func (s *Store) Lookup(ctx context.Context, id string) (Transaction, error) {
+	return read(ctx, s, func(c *conn) (Transaction, error) {
+		ch, err := c.chain(selectByName, "grant "+id)
+		if ch == nil && err == nil {
+			ch, err = c.byProposal(id)
+		}
+		if err != nil {
+			return Transaction{}, err
+		}
+		return c.transaction(ch)
+	})
+}
+
+var (
+	unclaimedStates = []State{InReview, Approved, Granted}
+	openStates      = slices.Concat(unclaimedStates, []State{Claimed, Dispatching, Unknown, StillUnknown, PartialEffect})
+	allStates       = slices.Concat(openStates, []State{Denied, Withdrawn, NotDispatched, Succeeded, Failed, EffectConfirmed, NoEffectConfirmed, Compensated})
+)
+
+// List yields the transactions in the given states. With none, it yields those
+// that are not settled. It goes on after an error that concerns one transaction.
+func (s *Store) List(ctx context.Context, states ...State) iter.Seq2[Transaction, error] {
+	if len(states) == 0 {
+		states = openStates
+	}
+	return func(yield func(Transaction, error) bool) {
+		stored := states
+		if slices.Contains(states, Withdrawn) {
+			stored = slices.Concat(states, unclaimedStates)
+		}
+		ids, err := s.inStates(ctx, stored)
+		if err != nil {
+			yield(Transaction{}, err)
+		}
+		for _, id := range ids {
+			t, err := s.Lookup(ctx, id)
+			if (err != nil || slices.Contains(states, t.State)) && !yield(t, err) || ctx.Err() != nil && err != nil {
+				return
+			}
+		}
+	}
+}
+
+var stateText = enum(allStates...)
+
+func (s *Store) inStates(ctx context.Context, states []State) ([]string, error) {
+	return read(ctx, s, func(c *conn) (ids []string, _ error) {
+		var id string
+		for _, state := range states {
+			if err := stateText.check("a state", string(state)); err != nil {
+				return nil, err
+			}
+			c.each(selectInState, []any{string(state)}, func() { ids = append(ids, id) }, &id)
+		}
+		slices.Sort(ids)
+		return slices.Compact(ids), nil
+	})
+}
