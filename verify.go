@@ -213,6 +213,7 @@ func verifySegment(ctx context.Context, snap store.Snapshot, ring *Keyring, head
 		}
 	}
 	var failure error
+	faults := 0 // past maxFaults the rest would only take time
 	follow := func(c chunk) {
 		<-c.done
 		before := head.Count
@@ -223,6 +224,7 @@ func verifySegment(ctx context.Context, snap store.Snapshot, ring *Keyring, head
 			}
 			if d, ok := errors.AsType[*store.Damage](it.err); ok {
 				fault(d)
+				faults++
 			} else {
 				failure = cmp.Or(failure, it.err)
 			}
@@ -247,7 +249,7 @@ func verifySegment(ctx context.Context, snap store.Snapshot, ring *Keyring, head
 	}
 	for line, err := range snap.Scan(head.Writer, head.Count) {
 		if lines, size = append(lines, checked{line: line, err: err}), size+len(line.Raw); len(lines) == 256 || size > 1<<20 {
-			if submit(); ctx.Err() != nil || failure != nil {
+			if submit(); ctx.Err() != nil || failure != nil || faults > maxFaults {
 				break
 			}
 		}

@@ -80,45 +80,58 @@ func seek(f io.ReaderAt, size, count, seq int64) (span, error) {
 		if step < 6 {
 			guess = lo + int64(float64(hi-lo)*float64(seq-loSeq-2)/float64(hiSeq-loSeq))
 		}
-		sp, found, err := nextWhole(f, guess, size)
+		var sp numbered
+		for next, err := range numberedLines(f, guess, size) {
+			if err != nil {
+				return span{}, err
+			} else if next.offset > guess { // the first may be the end of a line
+				sp = next
+				break
+			}
+		}
 		switch {
-		case err != nil:
-			return span{}, err
-		case found < 0 || sp.offset >= hi:
+		case sp.raw == nil || sp.offset >= hi:
 			hi = guess + 1
-		case found == seq:
-			return sp, nil
-		case found < seq:
-			lo, loSeq = sp.offset, found
+		case sp.seq == seq:
+			return sp.span, nil
+		case sp.seq < seq:
+			lo, loSeq = sp.offset, sp.seq
 		default:
-			hi, hiSeq = sp.offset, found
+			hi, hiSeq = sp.offset, sp.seq
 		}
 	}
-	for sp, err := range spans(f, lo, size) {
-		if _, damaged := errors.AsType[*store.Damage](err); damaged || sp.offset >= hi {
+	for sp, err := range numberedLines(f, lo, size) {
+		if err != nil || sp.seq == seq {
+			return sp.span, err
+		} else if sp.offset >= hi {
 			break
-		} else if err != nil {
-			return span{}, err
-		}
-		if found, ok := seqOf(sp.raw); ok && found == seq {
-			return sp, nil
 		}
 	}
 	return span{}, errNoLine
 }
 
-// nextWhole returns the first readable line that starts after offset, and its
-// seq, or -1.
-func nextWhole(f io.ReaderAt, offset, size int64) (span, int64, error) {
-	for sp, err := range spans(f, offset, size) {
-		if _, damaged := errors.AsType[*store.Damage](err); damaged {
-			break
-		} else if err != nil {
-			return span{}, -1, err
-		}
-		if seq, ok := seqOf(sp.raw); ok && sp.offset > offset {
-			return sp, seq, nil
+type numbered struct {
+	span
+	seq int64
+}
+
+// maxUnnumbered is how many lines with no seq a search passes over, so that a file
+// of nothing else is refused quickly.
+const maxUnnumbered = 64
+
+// numberedLines yields the lines that have a seq. Damage ends it with no error.
+func numberedLines(f io.ReaderAt, from, to int64) iter.Seq2[numbered, error] {
+	return func(yield func(numbered, error) bool) {
+		unnumbered := 0
+		for sp, err := range spans(f, from, to) {
+			if _, damaged := errors.AsType[*store.Damage](err); damaged || unnumbered > maxUnnumbered {
+				return
+			}
+			if seq, ok := seqOf(sp.raw); !ok && err == nil {
+				unnumbered++
+			} else if !yield(numbered{sp, seq}, err) {
+				return
+			}
 		}
 	}
-	return span{}, -1, nil
 }
