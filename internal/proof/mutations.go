@@ -1,0 +1,84 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// A mutation takes one safeguard out of a copy of a file, which go test -overlay
+// builds in its place. A test must then fail, and for the right reason.
+type mutation struct {
+	without        string
+	file, from, to string
+	test, symptom  string
+}
+
+var mutations = []mutation{
+	{
+		"the intent's sync", "internal/dirstore/commit.go",
+		"if err == nil {\n\t\t\terr = seg.file.Sync()", "if err == nil && line.Phase != \"intent\" {\n\t\t\terr = seg.file.Sync()",
+		"^TestPowerLoss$/^do$", "was dispatched twice",
+	},
+	{
+		"the flight lock", "internal/dirstore/commit.go",
+		"s.kernel.tryLock(f.lock)", "true, error(nil)",
+		"^TestRacingProcessesKilledAtRandom$", "was dispatched twice",
+	},
+	{
+		"the started note", "do.go",
+		"s.appendIfUnchanged(ctx, false, s.note(noteStarted, len(s.dispatches)+1))", "error(nil)",
+		"^TestPowerLoss$/^replay$", "was dispatched twice",
+	},
+	{
+		"the replay of records past the watermark", "internal/dirstore/catchup.go",
+		"for _, e := range next.entries {", "for _, e := range next.entries[:0] {",
+		"^TestPowerLoss$/^create$", "was dispatched twice",
+	},
+	{
+		"the replay of claims past the watermark", "internal/dirstore/claims.go",
+		"return s.makeClaims(s.tail.entries, trustReads)", "return nil",
+		"^TestPowerLoss$/^do$", "Verify warns of index-behind",
+	},
+}
+
+func (m mutation) source(root string) ([]byte, error) {
+	source, err := os.ReadFile(filepath.Join(root, m.file))
+	if n := bytes.Count(source, []byte(m.from)); err == nil && n != 1 {
+		err = fmt.Errorf("%s has %q %d times, not once; update the mutation that removes %s", m.file, m.from, n, m.without)
+	}
+	return bytes.Replace(source, []byte(m.from), []byte(m.to), 1), err
+}
+
+func (m mutation) run(dir string) error {
+	mutant, overlay := filepath.Join(dir, "mutant.go"), filepath.Join(dir, "overlay.json")
+	source, err := m.source(".")
+	replace, jsonErr := json.Marshal(map[string]map[string]string{"Replace": {m.file: mutant}})
+	if err := cmp.Or(err, jsonErr, os.WriteFile(mutant, source, 0o600), os.WriteFile(overlay, replace, 0o600)); err != nil {
+		return err
+	}
+	out, err := goTest("-overlay", overlay, ownPackage, "-run", m.test, "-full").CombinedOutput()
+	for line := range bytes.Lines(out) {
+		if err != nil && bytes.Contains(line, []byte(m.symptom)) {
+			fmt.Printf("without %s, %s fails: %s\n", m.without, m.test, bytes.TrimSpace(line))
+			return nil
+		}
+	}
+	return fmt.Errorf("without %s, %s does not fail with %q:\n%s", m.without, m.test, m.symptom, out)
+}
+
+func mutate() error {
+	dir, err := os.MkdirTemp("", "proof")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	for _, m := range mutations {
+		err = errors.Join(err, m.run(dir))
+	}
+	return err
+}
