@@ -14,7 +14,6 @@ import (
 )
 
 const (
-	maxBatch = 256
 	// maxRounds bounds how often one batch is sealed again for rivals' commits.
 	maxRounds = 32
 	// waryBatches is how many batches read before they sign, after an intent
@@ -26,13 +25,10 @@ var errContended = errors.New("other writers kept changing the same effects")
 
 // A chain is what this store knows of the segment that it appends to.
 type chain struct {
-	head    store.Head
-	fence   int64
-	keyring []byte
-	// current is unset when the above must be read again, and unanswered is set
-	// when a commit may still be on its way.
-	current, unanswered bool
-	wary                int
+	// position's keyring is dropped when it must be read again.
+	position
+	// unanswered is set when a commit may still be on its way.
+	unanswered bool
 	// damage stays: a database that has lost a record may have lost any.
 	damage error
 }
@@ -40,14 +36,7 @@ type chain struct {
 // commitBatch signs on the hope that every new effect is new and every known one
 // unchanged, which makes a commit one round trip. Records are chained, so if
 // that fails for one request, the others are sealed again without it.
-func (s *pgStore) commitBatch(batch []*request) {
-	slices.SortFunc(batch, func(a, b *request) int { return cmp.Compare(a.effect, b.effect) })
-	if s.chain.wary > 0 && slices.ContainsFunc(batch, func(r *request) bool { return r.offered }) {
-		s.chain.wary--
-		for _, r := range batch {
-			r.unsure = r.unsure || r.offered
-		}
-	}
+func (s *pgStore) commitBatch(batch []*request, ahead *sealedBatch) {
 	var err error
 	for round := 0; len(batch) > 0 && err == nil; round++ {
 		if round == maxRounds {
@@ -55,9 +44,10 @@ func (s *pgStore) commitBatch(batch []*request) {
 			break
 		}
 		err = s.db.trip(context.Background(), func(ctx context.Context) (err error) {
-			batch, err = s.round(ctx, batch)
+			batch, err = s.round(ctx, batch, ahead)
 			return err
 		})
+		ahead = nil
 	}
 	for _, r := range batch {
 		r.err = err
@@ -65,7 +55,7 @@ func (s *pgStore) commitBatch(batch []*request) {
 }
 
 // round returns the requests that have no result yet.
-func (s *pgStore) round(ctx context.Context, batch []*request) ([]*request, error) {
+func (s *pgStore) round(ctx context.Context, batch []*request, ahead *sealedBatch) ([]*request, error) {
 	if err := s.catchUp(ctx); err != nil {
 		return batch, err
 	}
@@ -88,7 +78,13 @@ func (s *pgStore) round(ctx context.Context, batch []*request) ([]*request, erro
 	if len(batch) == 0 {
 		return nil, nil
 	}
-	verdict, err := s.send(ctx, batch, live)
+	if ahead == nil || len(ahead.requests) != len(batch) || !ahead.from.equal(s.chain.position) {
+		if ahead, err = s.seal(s.chain.position, batch); err != nil {
+			s.chain.keyring = nil // the cause may be that it has since changed
+			return batch, err
+		}
+	}
+	verdict, err := s.send(ctx, ahead, live)
 	if err != nil {
 		return batch, err
 	}
@@ -99,7 +95,7 @@ func (s *pgStore) round(ctx context.Context, batch []*request) ([]*request, erro
 		}
 		return nil, nil
 	case "stale":
-		s.chain.current = false
+		s.chain.keyring = nil
 		return batch, nil
 	case "lapsed":
 		live.lose()
@@ -141,7 +137,7 @@ func (s *pgStore) examine(ctx context.Context, batch []*request) ([]*request, er
 		if r.unsure {
 			st := &states[0]
 			if states = states[1:]; r.offered && len(st.records) > 0 {
-				s.chain.wary = waryBatches
+				s.wary.Store(waryBatches)
 			}
 			if !r.learn(st, keyring, s.origin) {
 				continue
@@ -152,26 +148,14 @@ func (s *pgStore) examine(ctx context.Context, batch []*request) ([]*request, er
 	return pending, nil
 }
 
-// send seals the batch and returns the verdict of effect_ledger.append.
-func (s *pgStore) send(ctx context.Context, batch []*request, live *lease) (verdict string, err error) {
-	var drafts []store.Draft
-	for _, r := range batch {
-		drafts = append(drafts, r.drafts...)
-	}
-	c := &s.chain
-	var lines []store.Line
-	if drafts != nil {
-		if lines, err = s.opts.Codec.Seal(c.keyring, c.head, drafts); err != nil {
-			c.current = false // the cause may be a keyring that has since changed
-			return "", err
-		}
-	}
+// send returns the verdict of effect_ledger.append.
+func (s *pgStore) send(ctx context.Context, b *sealedBatch, live *lease) (verdict string, err error) {
+	c, batch, lines := &s.chain, b.requests, b.lines
 	var (
 		fresh, known, settled = []string{}, []string{}, []string{}
 		seen, counts          []int32
 		holders, newHolders   []int64
-		rows                  = newRecordColumns(len(lines))
-		head                  = c.head
+		rows                  = newRecordColumns(lines)
 		leaseID               int64
 	)
 	for _, r := range batch {
@@ -182,7 +166,6 @@ func (s *pgStore) send(ctx context.Context, batch []*request, live *lease) (verd
 				claim, settled = claimOutcome, append(settled, r.effect)
 			}
 			rows.add(r.lines[i], r.seen+i, claim)
-			head.Count, head.Hash = head.Count+1, r.lines[i].Hash
 		}
 		if r.take && r.seen == 0 {
 			fresh = append(fresh, r.effect)
@@ -200,17 +183,17 @@ func (s *pgStore) send(ctx context.Context, batch []*request, live *lease) (verd
 		return "", err
 	}
 	defer pooled.Release()
-	err = conn{pooled}.row(ctx, `SELECT effect_ledger.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20)`,
-		s.id, s.origin, leaseID, head.Writer, c.fence, c.head.Count, c.head.Hash, head.Hash,
+	err = conn{pooled}.row(ctx, `SELECT effect_ledger.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21)`,
+		s.id, s.origin, leaseID, c.head.Writer, c.fence, c.head.Count, c.head.Hash, b.end.Hash,
 		fresh, known, seen, holders, counts, newHolders, settled,
-		rows.effects, rows.ordinals, rows.claims, rows.phases, rows.lines).Scan(&verdict)
+		rows.effects, rows.ordinals, rows.claims, rows.phases, rows.bounds, rows.lines).Scan(&verdict)
 	if err != nil && !rolledBack(err) && !pgconn.SafeToRetry(err) {
-		c.current, c.unanswered = false, true
+		c.keyring, c.unanswered = nil, true
 		for _, r := range batch {
 			r.inDoubt, r.unsure = true, true
 		}
 	} else if err == nil && verdict == "committed" {
-		c.head = head
+		c.head = b.end
 	}
 	return verdict, err
 }
@@ -219,25 +202,33 @@ func (s *pgStore) send(ctx context.Context, batch []*request, live *lease) (verd
 type recordColumns struct {
 	effects, phases  []string
 	ordinals, claims []int32
-	lines            [][]byte
+	// Line i is lines[bounds[i]:bounds[i+1]]. The driver would copy an array of
+	// lines several times over as its buffer grew.
+	bounds []int32
+	lines  []byte
 }
 
-func newRecordColumns(n int) *recordColumns {
-	return &recordColumns{make([]string, 0, n), make([]string, 0, n), make([]int32, 0, n), make([]int32, 0, n), make([][]byte, 0, n)}
+func newRecordColumns(lines []store.Line) *recordColumns {
+	n, size := len(lines), 0
+	for _, line := range lines {
+		size += len(line.Raw)
+	}
+	return &recordColumns{make([]string, 0, n), make([]string, 0, n), make([]int32, 0, n), make([]int32, 0, n), make([]int32, 1, n+1), make([]byte, 0, size)}
 }
 
 func (c *recordColumns) add(line store.Line, ordinal, claim int) {
-	c.effects, c.phases, c.lines = append(c.effects, line.Effect), append(c.phases, line.Phase), append(c.lines, line.Raw)
-	c.ordinals, c.claims = append(c.ordinals, int32(ordinal)), append(c.claims, int32(claim))
+	c.effects, c.phases, c.lines = append(c.effects, line.Effect), append(c.phases, line.Phase), append(c.lines, line.Raw...)
+	c.ordinals, c.claims, c.bounds = append(c.ordinals, int32(ordinal)), append(c.claims, int32(claim)), append(c.bounds, int32(len(c.lines)))
 }
 
 // catchUp makes the chain current, on the writer of the newest lease.
 func (s *pgStore) catchUp(ctx context.Context) error {
 	c := &s.chain
 	writer := s.current.Load().writer
-	if c.damage != nil || c.current && c.head.Writer == writer {
+	if c.damage != nil || c.keyring != nil && c.head.Writer == writer {
 		return c.damage
 	}
+	c.keyring = nil
 	var err error
 	if c.head.Writer != "" && c.head.Writer != writer {
 		err = s.readHead(ctx)
@@ -255,7 +246,9 @@ func (s *pgStore) catchUp(ctx context.Context) error {
 	if _, damaged := errors.AsType[*store.Damage](err); damaged {
 		c.damage = err
 	}
-	c.current = err == nil
+	if err != nil {
+		c.keyring = nil
+	}
 	return err
 }
 

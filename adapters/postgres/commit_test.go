@@ -3,7 +3,9 @@ package postgres
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -216,4 +218,51 @@ func TestRotationBesideBusyReplicas(t *testing.T) {
 	stop()
 	wg.Wait()
 	r.verify(ledgers[2])
+}
+
+// This is the rotation in docs/postgres.md, where the key is a mounted secret.
+func TestReplicaWaitsForTheRotatedSecret(t *testing.T) {
+	r, path := newRig(t), t.TempDir()+"/key"
+	mount := func(n byte) {
+		text, err := effect.FormatKey(seededKey(n))
+		r.ok(errors.Join(err, os.WriteFile(path, text, 0o644)))
+	}
+	mount(1)
+	r.cfg.Key = effect.KeySecret(path)
+	l := r.open()
+	r.do(l, 1, nil, 1)
+	r.ok(errorOf(r.open().RotateKey(r.ctx, effect.Rotation{Successor: seededKey(2)})))
+	r.do(l, 2, effect.ErrUnavailable, 0)
+	mount(2)
+	r.do(l, 2, nil, 1)
+	r.verify(l)
+}
+
+// A failure in one batch spoils the lines that were sealed after it.
+func TestBatchesSealedAheadSurviveFailures(t *testing.T) {
+	r := newRig(t)
+	proxy := r.server.Proxy(t)
+	ledgers := []*effect.Ledger{r.openVia(proxy), r.open()}
+	var seen atomic.Int32
+	proxy.Judge(func(request []byte) pgtest.Fault {
+		if !commits(request) {
+			return pgtest.Pass
+		}
+		time.Sleep(5 * time.Millisecond)
+		return []pgtest.Fault{2: pgtest.CutBefore, 6: pgtest.CutAfter}[seen.Add(1)%7]
+	})
+	var wg sync.WaitGroup
+	for caller := range 48 {
+		wg.Go(func() {
+			for i := range 6 {
+				n := 6*caller + i
+				if caller == 0 {
+					r.do(ledgers[1], n, nil, 1)
+				}
+				r.do(ledgers[0], n, nil, 1)
+			}
+		})
+	}
+	wg.Wait()
+	r.check(r.verify(ledgers[1]).Records == 2*48*6, "an effect has more than its two records")
 }

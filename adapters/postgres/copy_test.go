@@ -271,3 +271,27 @@ func TestSourceWrittenDuringACopy(t *testing.T) {
 	report, err := Export(r.ctx, r.dsn, out, meddling(r.open), WhileLive())
 	r.check(err == nil && report.Records == 6 && n == 4, "%+v, %v", report, err)
 }
+
+// Another implementation can leave two intents and two outcomes for one effect.
+func TestCopyKeepsTheWinnerOfADuplicate(t *testing.T) {
+	r, dir, other := newRig(t), t.TempDir(), t.TempDir()
+	r.ok(r.inDirectory(dir)().Close())
+	r.ok(os.CopyFS(other, os.DirFS(dir)))
+	r.cfg.Writer = "a"
+	l := r.inDirectory(other)()
+	r.is(errorOf(l.Do(r.ctx, spec(1), func(context.Context, effect.ID) error { return effect.Rejected(errors.New("no")) })), effect.ErrFailed)
+	r.ok(l.Close())
+	r.cfg.Writer = "b"
+	l = r.inDirectory(dir)()
+	r.do(l, 1, nil, 1)
+	r.ok(l.Close())
+	segments := filepath.Join("effects", "delivery", "segments")
+	r.ok(os.Remove(filepath.Join(dir, segments, "w0.jsonl")))
+	r.ok(os.Rename(filepath.Join(other, segments, "a.jsonl"), filepath.Join(dir, segments, "a.jsonl")))
+
+	back := r.thereAndBack(dir)
+	for _, l := range []*effect.Ledger{r.open(), r.inDirectory(back)()} {
+		r.do(l, 1, nil, 1)
+		r.check(len(r.lines(l)) == 4, "the ledger lists %d records", len(r.lines(l)))
+	}
+}

@@ -31,6 +31,9 @@ type request struct {
 	// inDoubt is set from when the request is sent until its fate is known.
 	inDoubt bool
 	lines   []store.Line
+	// batch is set if admit has left it to be sent, by the caller for whom sends is set.
+	batch *sealedBatch
+	sends bool
 
 	history  store.History // of a known effect, for take
 	finished bool          // take found the outcome, and took nothing
@@ -116,8 +119,7 @@ var errUnfinished = errors.New("the commit was interrupted")
 func (s *pgStore) submit(ctx context.Context, r *request, patience time.Duration) error {
 	var pause backoff.BackOff
 	for start := time.Now(); ; {
-		r.err = errUnfinished
-		s.commits.Do(r)
+		s.commit(r)
 		limit, waitCtx := patience, ctx
 		if r.inDoubt && len(r.drafts) > 0 {
 			limit, waitCtx = s.patience, context.Background()

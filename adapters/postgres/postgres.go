@@ -9,7 +9,6 @@ package postgres
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -43,19 +42,19 @@ func Lease(d time.Duration) Option { return func(s *settings) { s.lease = d } }
 // as keyword=value pairs. With cfg.Create it creates the schema and the ledger
 // where they are missing. ctx bounds only the opening.
 func Open(ctx context.Context, dsn string, cfg effect.Config, opts ...Option) (*effect.Ledger, error) {
-	return refused(effect.OpenStore(ctx, opener(opts, func() (*database, error) { return connect(dsn) }), cfg))
+	return effect.OpenStore(ctx, opener(opts, func() (*database, error) { return connect(dsn) }), cfg)
 }
 
 // OpenPool is [Open] on the caller's pool, which must stay open until the ledger
 // is closed. The ledger opens one more connection with the pool's settings, so
 // that a busy pool cannot cost it its lease, and up to two while it verifies.
 func OpenPool(ctx context.Context, pool *pgxpool.Pool, cfg effect.Config, opts ...Option) (*effect.Ledger, error) {
-	return refused(effect.OpenStore(ctx, opener(opts, func() (*database, error) {
+	return effect.OpenStore(ctx, opener(opts, func() (*database, error) {
 		if pool == nil {
 			return nil, invalid("invalid-database", "the pool is nil")
 		}
 		return newDatabase(pool.Config(), pool)
-	}), cfg))
+	}), cfg)
 }
 
 func opener(options []Option, connect func() (*database, error)) store.Opener {
@@ -97,31 +96,16 @@ func connect(dsn string) (*database, error) {
 	return newDatabase(config, nil)
 }
 
-type refusal struct {
-	class          error
-	reason, detail string
-}
-
-func (r *refusal) Unwrap() error { return r.class }
-func (r *refusal) Error() string {
-	return fmt.Sprintf("effect: %v (%s): %s", r.class, r.reason, r.detail)
-}
-
-func refused(l *effect.Ledger, err error) (*effect.Ledger, error) { return l, classified(err) }
-
 func invalid(reason, format string, args ...any) error {
-	return &refusal{effect.ErrInvalid, reason, fmt.Sprintf(format, args...)}
+	return &store.Refusal{Reason: reason, Detail: fmt.Sprintf(format, args...)}
 }
 
 func conflict(reason, format string, args ...any) error {
-	return &refusal{effect.ErrConflict, reason, fmt.Sprintf(format, args...)}
+	return &store.Refusal{Conflict: true, Reason: reason, Detail: fmt.Sprintf(format, args...)}
 }
 
 // classified makes err an [effect.Error], as the root does with an opener's.
 func classified(err error) error {
-	if r, ok := errors.AsType[*refusal](err); ok {
-		return r
-	}
 	if err != nil {
 		fail := func(context.Context, store.Options) (store.Store, error) { return nil, err }
 		_, err = effect.OpenStore(context.Background(), fail, effect.Config{Scope: effect.Scope{Project: "none"}})

@@ -191,13 +191,13 @@ CREATE FUNCTION effect_ledger.append(
     p_writer text, p_fence bigint, p_count bigint, p_hash text, p_new_hash text,
     p_new text[],
     p_known text[], p_records integer[], p_holders bigint[], p_new_records integer[], p_new_holders bigint[], p_settled text[],
-    p_effects text[], p_ordinals integer[], p_claims integer[], p_phases text[], p_lines bytea[])
+    p_effects text[], p_ordinals integer[], p_claims integer[], p_phases text[], p_bounds integer[], p_lines bytea)
 RETURNS text LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     n integer;
 BEGIN
-    UPDATE effect_ledger.writers SET count = count + cardinality(p_lines), hash = p_new_hash
+    UPDATE effect_ledger.writers SET count = count + cardinality(p_effects), hash = p_new_hash
     WHERE ledger = p_ledger AND writer = p_writer AND fence = p_fence AND count = p_count AND hash = p_hash;
     IF NOT FOUND THEN
         RETURN 'stale';
@@ -232,8 +232,9 @@ BEGIN
     END IF;
 
     INSERT INTO effect_ledger.records (ledger, seq, origin, ordinal, claim, writer, effect, phase, line)
-    SELECT p_ledger, p_count - 1 + generate_series(1, cardinality(p_lines)), p_origin,
-           unnest(p_ordinals), nullif(unnest(p_claims), -1), p_writer, unnest(p_effects), unnest(p_phases), unnest(p_lines);
+    SELECT p_ledger, p_count + i - 1, p_origin, p_ordinals[i], nullif(p_claims[i], -1), p_writer, p_effects[i], p_phases[i],
+           substr(p_lines, p_bounds[i] + 1, p_bounds[i + 1] - p_bounds[i])
+    FROM generate_series(1, cardinality(p_effects)) i;
     RETURN 'committed';
 EXCEPTION
     WHEN raise_exception THEN RETURN SQLERRM;

@@ -28,8 +28,10 @@ type pgStore struct {
 
 	keyring atomic.Pointer[knownKeyring]
 	puts    store.Group[*put]
-	commits store.Group[*request]
-	chain   chain // only the running batch touches it
+	pipeline
+	chain chain
+	// wary is how many more batches read before they sign.
+	wary atomic.Int32
 	// flights has the *flight of each effect that this store has acquired.
 	flights sync.Map
 
@@ -46,7 +48,7 @@ func newStore(db *database, set settings, opts store.Options) *pgStore {
 	}
 	s.keyring.Store(&knownKeyring{})
 	s.puts = store.Group[*put]{Run: s.putBatch, Max: maxBatch}
-	s.commits = store.Group[*request]{Run: s.commitBatch, Max: maxBatch}
+	s.admitting = store.Group[*request]{Run: s.admit, Max: smallBatch}
 	return s
 }
 
