@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httptrace"
 	"slices"
 	"strings"
 	"sync"
@@ -143,18 +144,24 @@ func serveOn(tb testing.TB, protocol string, handler http.HandlerFunc) *server {
 	return s
 }
 
-// warm leaves n idle connections.
+// warm leaves n idle connections. On a busy machine net/http may discard one, and
+// then it tries again.
 func (s *server) warm(tb testing.TB, n int) {
-	s.warming.Add(n)
-	var wg sync.WaitGroup
-	for range n {
-		wg.Go(func() {
-			if err := send(s.base, request(context.Background(), http.MethodGet, s.URL+"/warm", "")); err != nil {
-				tb.Error(err)
-			}
-		})
+	var idle atomic.Int64
+	ctx := httptrace.WithClientTrace(tb.Context(), &httptrace.ClientTrace{PutIdleConn: func(error) { idle.Add(1) }})
+	for idle.Swap(0) < int64(n) && !tb.Failed() {
+		s.base.CloseIdleConnections()
+		s.warming.Add(n)
+		var wg sync.WaitGroup
+		for range n {
+			wg.Go(func() {
+				if err := send(s.base, request(ctx, http.MethodGet, s.URL+"/warm", "")); err != nil {
+					tb.Error(err)
+				}
+			})
+		}
+		wg.Wait()
 	}
-	wg.Wait()
 }
 
 func (s *server) got() []arrival {
