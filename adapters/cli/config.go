@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/effect-ledger/effect"
+	"github.com/effect-ledger/effect/internal/credential"
 )
 
 // A config is the effects block of a configuration file. An unknown member is
@@ -133,7 +134,7 @@ func (c config) check() error {
 	const nameRule = "up to 256 of A-Z a-z 0-9 . _ : / @ -, starting with a letter or digit"
 	isName := func(s string) bool {
 		_, err := effect.Scope{Project: s}.ID(anySpec)
-		return s == "" || err == nil && !isCredential(s)
+		return s == "" || err == nil && !credential.In(s)
 	}
 	return cmp.Or(
 		must(isName(c.Tenant), "tenant", nameRule),

@@ -5,14 +5,8 @@ import (
 	"strings"
 
 	"github.com/effect-ledger/effect"
+	"github.com/effect-ledger/effect/internal/credential"
 )
-
-// isCredential applies the ledger's own scan for what a record must not hold.
-func isCredential(word string) bool {
-	spec := anySpec
-	spec.Context = map[string]any{"word": strings.ToValidUTF8(word[:min(len(word), 256)], "")}
-	return reasonOf(spec.Check()) == "restricted-material"
-}
 
 // isKey spots a key that was given in place of its file's path.
 func isKey(path string) bool {
@@ -30,7 +24,7 @@ var (
 // program's complaint.
 func redact(message string) string {
 	return word.ReplaceAllStringFunc(message, func(w string) string {
-		if isCredential(w) || userinfo.MatchString(w) {
+		if credential.In(w) || userinfo.MatchString(w) {
 			return notShown
 		}
 		return w

@@ -17,7 +17,7 @@ import (
 	"github.com/effect-ledger/effect"
 )
 
-var large = flag.Int("large", 50_000, "effects in the large ledger of BenchmarkCommand")
+var large = flag.Int("large", 20_000, "effects in the large ledger of BenchmarkCommand")
 
 // BenchmarkCommand times each command as a whole process. x-empty is its time
 // over that of an empty Go program, which is run in between. In a command line
@@ -59,7 +59,7 @@ func BenchmarkCommand(b *testing.B) {
 				{"repair", "", "repair"},
 			} {
 				b.Run(c.name, func(b *testing.B) {
-					var ours, floor time.Duration
+					var ours, floor, cpu time.Duration
 					for b.Loop() {
 						serial++
 						line := strings.ReplaceAll(c.line, "%d", fmt.Sprint(serial))
@@ -67,10 +67,13 @@ func BenchmarkCommand(b *testing.B) {
 							out, _ := run(b, dir, strings.Fields(strings.ReplaceAll(c.before, "%d", fmt.Sprint(serial))+" --format text")...)
 							line = strings.Replace(line, "%s", strings.Fields(out)[2], 1)
 						}
-						ours += timed(b, command(dir, strings.Fields(line)...))
+						cmd := command(dir, strings.Fields(line)...)
+						ours += timed(b, cmd)
+						cpu += cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 						floor += timed(b, exec.Command(empty))
 					}
 					b.ReportMetric(float64(ours)/float64(b.N), "ns/op")
+					b.ReportMetric(cpu.Seconds()*1000/float64(b.N), "cpu-ms/op")
 					b.ReportMetric(float64(ours)/float64(floor), "x-empty")
 				})
 			}
