@@ -39,7 +39,7 @@ func Read(r io.Reader) iter.Seq2[Decision, error] {
 	return func(yield func(Decision, error) bool) {
 		lines := bufio.NewScanner(r)
 		lines.Buffer(nil, MaxLine)
-		c := chain{encoder: newEncoder(), previous: []byte("null")}
+		c := chain{previous: []byte("null")}
 		n := 1
 		for ; n <= MaxLines && lines.Scan(); n++ {
 			line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\uFEFF")))
@@ -66,7 +66,7 @@ func Read(r io.Reader) iter.Seq2[Decision, error] {
 }
 
 type chain struct {
-	*encoder
+	encoder
 	previous []byte // as JSON
 }
 

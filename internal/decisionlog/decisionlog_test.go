@@ -34,7 +34,7 @@ func TestHashesAreThoseOfJavaScript(t *testing.T) {
 	for name, log := range map[string]string{
 		"saved by an editor": "\uFEFF" + strings.ReplaceAll(javascript, "\n", "\r\n\r\n"),
 		"no last line feed":  strings.TrimSpace(javascript),
-		"spelled otherwise":  strings.NewReplacer(`":`, `" : `, `,"`, `, "`, "on-call", `on\u002dcall`, "0.5", "5E-1", "100,", "100.0 ,", `"Ab"`, `"\u0041b"`).Replace(javascript),
+		"spelled otherwise":  strings.NewReplacer(`":{`, `" : { `, `],"`, ` ] , "`, "on-call", `on\u002dcall`, "0.5", "5E-1", "100,", "100.0 ,", `"Ab"`, `"\u0041b"`).Replace(javascript),
 	} {
 		if got, err := readAll(log); err != nil || !slices.Equal(got, want) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
@@ -56,6 +56,7 @@ func TestEveryChangedByteBreaksTheChain(t *testing.T) {
 func TestBadLinesAreNamedAndNotQuoted(t *testing.T) {
 	for line, want := range map[string]string{
 		`{"canary"`:               "not a JSON object",
+		`{"canary-é":1}`:          "not printable ASCII",
 		`["canary"]`:              "not a JSON object",
 		"{\"canary\":\"\xff\"}":   "not a JSON object",
 		`{"canary":1,"canary":2}`: "a member twice",

@@ -2,7 +2,6 @@ package decisionlog
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,8 +9,6 @@ import (
 	"strings"
 
 	"github.com/gowebpki/jcs"
-	"golang.org/x/text/collate"
-	"golang.org/x/text/language"
 )
 
 const (
@@ -20,22 +17,13 @@ const (
 )
 
 // An encoder writes the form that a decision's hash covers. It is RFC 8785 but
-// for the order of names, which is that of JavaScript's localeCompare: the
-// Unicode root collation. Its input has passed [json.Valid].
-type encoder struct {
-	order *collate.Collator
-	keys  map[string]string // the collation keys of short names, by quoted name
-	rest  []byte
-}
-
-func newEncoder() *encoder {
-	return &encoder{order: collate.New(language.Und), keys: map[string]string{}}
-}
+// for the order of names, which is that of JavaScript's localeCompare. Its input
+// has passed [json.Valid].
+type encoder struct{ rest []byte }
 
 // A member's name and value are already encoded. An array's have no name.
 type member struct {
-	name, value []byte
-	key         string
+	name, value, key []byte
 }
 
 func join(open byte, members []member, end byte) []byte {
@@ -65,11 +53,19 @@ func unquote(value []byte) (s string) {
 	return s
 }
 
-func (e *encoder) key(name []byte) string {
-	key, ok := e.keys[string(name)]
-	if !ok {
-		if key = string(e.order.KeyFromString(new(collate.Buffer), unquote(name))); len(e.keys) < 1000 && len(name) < 100 {
-			e.keys[string(name)] = key
+// alphabet is printable ASCII in the order of Unicode's root collation.
+const alphabet = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$0123456789abcdefghijklmnopqrstuvwxyz"
+
+// sortKey orders names by alphabet, and on a tie puts lower case first. It is
+// nil for a name with any other character.
+func sortKey(name string) []byte {
+	key := make([]byte, 2*len(name)+1)
+	for i, c := range []byte(name) {
+		if 'A' <= c && c <= 'Z' {
+			c, key[len(name)+1+i] = c-'A'+'a', 1
+		}
+		if key[i] = byte(strings.IndexByte(alphabet, c) + 1); key[i] == 0 {
+			return nil
 		}
 	}
 	return key
@@ -95,7 +91,9 @@ func (e *encoder) members(depth int) ([]member, error) {
 		var err error
 		if named {
 			m.name = e.scalar()
-			m.key = e.key(m.name)
+			if m.key = sortKey(unquote(m.name)); m.key == nil {
+				return nil, errors.New("has a member name that is not printable ASCII, so its hash depends on its writer's locale")
+			}
 		}
 		if m.value, err = e.value(depth); err != nil {
 			return nil, err
@@ -105,14 +103,10 @@ func (e *encoder) members(depth int) ([]member, error) {
 	if e.rest = e.rest[1:]; !named {
 		return members, nil
 	}
-	seen := make(map[string]bool, 8)
-	slices.SortStableFunc(members, func(a, b member) int { return cmp.Compare(a.key, b.key) })
-	for i, m := range members {
-		// Only names that collate alike can be the same.
-		if i > 0 && members[i-1].key == m.key {
-			if seen[string(members[i-1].name)] = true; seen[string(m.name)] {
-				return nil, errors.New("has a member twice")
-			}
+	slices.SortFunc(members, func(a, b member) int { return bytes.Compare(a.key, b.key) })
+	for i := 1; i < len(members); i++ {
+		if bytes.Equal(members[i-1].key, members[i].key) {
+			return nil, errors.New("has a member twice")
 		}
 	}
 	return members, nil
