@@ -523,3 +523,52 @@ func TestKeyProvidersTellAMissingKeyFromABadOne(t *testing.T) {
 		}
 	}
 }
+
+// docs/threat-model.md says that these pass. If one stops passing, update it.
+func TestTheLimitsThatTheThreatModelStates(t *testing.T) {
+	rewrite := func(b *bench, edit func(lines [][]byte) [][]byte) {
+		path := b.path("segments", "w0.jsonl")
+		lines := edit(bytes.Split(bytes.TrimSpace(must(os.ReadFile(path))), []byte("\n")))
+		noError(b, os.WriteFile(path, append(bytes.Join(lines, []byte("\n")), '\n'), 0o600))
+		b.removeAll("index", "cache", "state")
+		b.fill(0)
+		must(b.audit())
+	}
+	runsAgain := func(b *bench, n int) {
+		if must(b.open().Do(b.Context(), testSpec(n), returns(nil))).Replayed {
+			b.Error("the effect is still known")
+		}
+	}
+	t.Run("records since the last checkpoint can be cut", func(t *testing.T) {
+		b := newTrustBench(t)
+		b.fill(1)
+		b.cfg.CheckpointEvery = -1
+		b.fill(2)
+		rewrite(b, func(lines [][]byte) [][]byte { return lines[:2] })
+		runsAgain(b, 1)
+	})
+	t.Run("a key holder can put any tombstone under a checkpoint", func(t *testing.T) {
+		b := newTrustBench(t)
+		b.fill(1)
+		key := must(newSigner(must(b.cfg.Key.Key(t.Context()))))
+		rewrite(b, func(lines [][]byte) [][]byte {
+			for i, line := range lines {
+				st := must(parseLine(must(entomb(line, key, b.now, "decision-lifecycle/v1#receipt")))).statement
+				st.ID = must(b.cfg.Scope.ID(testSpec(9)))
+				lines[i] = formatLine(st.Writer, st.Seq, st.Hash, st.encode(), must(key.sign(pae(payloadTypeRecord, st.encode()))))
+			}
+			return lines
+		})
+		runsAgain(b, 0)
+	})
+	t.Run("a purged record can be put back", func(t *testing.T) {
+		b := newTrustBench(t)
+		b.fill(1)
+		b.now = b.now.Add(time.Hour)
+		l, id := b.open(), must(b.cfg.Scope.ID(testSpec(0)))
+		copied := must(l.Lookup(t.Context(), id)).Records
+		must(l.Purge(t.Context(), Retention{Period: time.Minute, IDs: []ID{id}}))
+		noError(t, l.Close())
+		rewrite(b, func([][]byte) [][]byte { return [][]byte{copied[0].Line, copied[1].Line} })
+	})
+}

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/effect-ledger/effect/internal/store"
 )
@@ -103,9 +104,13 @@ func (l *Ledger) Verify(ctx context.Context, opts ...VerifyOption) (Report, erro
 		err = v.fault(l.verify(ctx, v), nil)
 	}
 	if err == nil && len(v.Faults) > 0 {
-		f := v.Faults[0]
-		err = newError(ErrIntegrity, f.Reason, "%d checks failed, the first being %v; restore the ledger from a backup",
-			len(v.Faults), &store.Damage{Reason: f.Reason, Writer: f.Writer, Seq: f.Seq, Detail: f.Detail})
+		f, remedy := v.Faults[0], "restore the ledger from a backup"
+		// The decisions' faults come last, so the ledger itself has none.
+		if strings.HasPrefix(f.Reason, "decision-") {
+			remedy = "the ledger's own records pass, so take this to the owner of the decision log"
+		}
+		err = newError(ErrIntegrity, f.Reason, "%d checks failed, the first being %v; %s",
+			len(v.Faults), &store.Damage{Reason: f.Reason, Writer: f.Writer, Seq: f.Seq, Detail: f.Detail}, remedy)
 	}
 	return v.Report, classify("", err)
 }

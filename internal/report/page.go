@@ -7,6 +7,7 @@ import (
 	"errors"
 	"html/template"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,11 +31,17 @@ type page struct {
 	Summary
 	Now    time.Time
 	Blocks []template.HTML
+	// FirstKey is what a reader must know from elsewhere to believe a good verdict.
+	FirstKey string
 	// Incomplete reports damage that hides effects from the list.
 	Incomplete bool
 }
 
 func (p *page) Damaged() bool { return errors.Is(p.Verdict, effect.ErrIntegrity) }
+
+func (p *page) OnlyDecisions() bool {
+	return !slices.ContainsFunc(p.Report.Faults, func(f effect.Fault) bool { return !strings.HasPrefix(f.Reason, "decision-") })
+}
 
 // Uncovered counts the records that are newer than the checkpoint.
 func (p *page) Uncovered() int64 {

@@ -54,7 +54,7 @@ function detail(e) {
   const fact = (name, value, className = "") =>
     value ? [element("dt", {}, name), element("dd", {}, element("code", {className}, visible(value)))] : [];
   return element("div", {className: "detail"},
-    element("p", {}, state.meaning, " ", element("a", {href: "#" + e.id}, "Link to this effect")),
+    element("p", {}, state.meaning, " ", element("a", {href: "#" + e.id, onclick: () => reveal(e.id)}, "Link to this effect")),
     element("dl", {},
       ...fact("ID", e.id), ...fact("Kind", e.kind), ...fact("Target", e.target), ...fact("Context", e.context),
       ...fact("Payload digest", e.payload && `sha256:${e.payload}…`),
@@ -175,10 +175,12 @@ function search(text) {
   filter();
 }
 
-function followLink() {
-  search(location.hash.slice(1).replace(/%3a/i, ":"));
-  if (location.hash) $("#browse").scrollIntoView();
+function reveal(id) {
+  search(id);
+  if (id) $("#browse").scrollIntoView();
 }
+
+const followLink = () => reveal(location.hash.slice(1).replace(/%3a/i, ":"));
 
 const effects = await load().catch(error => {
   $("#loading").textContent = "The effects cannot be shown: this file is damaged, or the browser is too old.";

@@ -18,6 +18,7 @@ import (
 // A Ledger is the part of [effect.Ledger] that a report reads.
 type Ledger interface {
 	Verify(context.Context, ...effect.VerifyOption) (effect.Report, error)
+	Keyring(context.Context) (*effect.Keyring, error)
 	List(context.Context, effect.Filter) iter.Seq2[effect.Entry, error]
 }
 
@@ -53,6 +54,13 @@ func Write(ctx context.Context, w io.Writer, l Ledger, opts Options) (Summary, e
 	}
 	if err := p.list(ctx, l, opts.Progress); err != nil {
 		return Summary{}, err
+	}
+	if p.Verdict == nil {
+		ring, err := l.Keyring(ctx)
+		if err != nil {
+			return Summary{}, err
+		}
+		p.FirstKey = ring.Keys[0].ID
 	}
 	return p.Summary, p.write(w)
 }
