@@ -141,8 +141,9 @@ func check(tb testing.TB, err error) {
 type JSON map[string]any
 
 // Send makes one request under /api/v1, and decodes a 2xx reply into out unless
-// that is nil. header is pairs of name and value.
-func (s Server) Send(method, path string, in JSON, out any, header ...string) (status int, _ http.Header) {
+// that is nil; a *string gets its text. It returns the status. header is pairs
+// of name and value.
+func (s Server) Send(method, path string, in JSON, out any, header ...string) int {
 	s.TB.Helper()
 	body, err := json.Marshal(in)
 	check(s.TB, err)
@@ -159,16 +160,19 @@ func (s Server) Send(method, path string, in JSON, out any, header ...string) (s
 	check(s.TB, err)
 	defer resp.Body.Close()
 	reply, err := io.ReadAll(resp.Body)
-	if check(s.TB, err); out != nil && resp.StatusCode/100 == 2 {
+	check(s.TB, err)
+	if text, ok := out.(*string); ok {
+		*text = string(reply)
+	} else if out != nil && resp.StatusCode/100 == 2 {
 		check(s.TB, json.Unmarshal(reply, out))
 	}
-	return resp.StatusCode, resp.Header
+	return resp.StatusCode
 }
 
 // Do is Send that fails the test on any status but 2xx.
 func (s Server) Do(method, path string, in JSON, out any, header ...string) {
 	s.TB.Helper()
-	if status, _ := s.Send(method, path, in, out, header...); status/100 != 2 {
+	if status := s.Send(method, path, in, out, header...); status/100 != 2 {
 		s.TB.Fatalf("%s %s: status %d", method, path, status)
 	}
 }

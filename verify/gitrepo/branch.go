@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -51,6 +52,8 @@ func (r *Repo) Commit(ctx context.Context, l *effect.Ledger, c Commit, opts ...e
 	}
 	spec := effect.Spec{Kind: KindBranchCommit, Target: "x-git:" + branch, Context: c.Context, Links: c.Links, Expect: effect.Expect{Signed: c.Sign}}
 	return r.perform(ctx, l, spec, c, opts, func(v *view, ctx context.Context, id effect.ID) (string, error) {
+		r.committing.Lock()
+		defer r.committing.Unlock()
 		before, err := v.ref(ctx, branch)
 		if err != nil {
 			return "", effect.NotApplied(err)
@@ -59,7 +62,10 @@ func (r *Repo) Commit(ctx context.Context, l *effect.Ledger, c Commit, opts ...e
 		if err != nil {
 			return "", effect.NotApplied(err)
 		}
-		gitErr := v.write(ctx, trailer.Add(c.Message, id), args...)
+		out, gitErr := v.write(ctx, trailer.Add(c.Message, id), args...)
+		if gitErr != nil && noChanges.MatchString(out) {
+			gitErr = errors.New("there is nothing to commit; stage a change, or set Paths or AllowEmpty")
+		}
 		// git has ended, so the branch says for good what it did.
 		ctx = context.WithoutCancel(ctx)
 		after, err := v.ref(ctx, branch)
@@ -75,6 +81,8 @@ func (r *Repo) Commit(ctx context.Context, l *effect.Ledger, c Commit, opts ...e
 		return cmp.Or(made.id, after), nil
 	})
 }
+
+var noChanges = regexp.MustCompile(`(?m)^(nothing|nothing added|no changes added) to commit`)
 
 // stage prepares the index, and returns the git command that commits it.
 func (v *view) stage(ctx context.Context, c Commit) ([]string, error) {
@@ -100,7 +108,7 @@ func (v *view) stage(ctx context.Context, c Commit) ([]string, error) {
 	// git commit --only takes no file that the index has never heard of.
 	untracked, err := v.git.Run(ctx, "", append([]string{"ls-files", "-z", "--others", "--exclude-standard"}, paths...)...)
 	if err == nil && untracked != "" {
-		err = v.write(ctx, untracked, "--literal-pathspecs", "add", "--intent-to-add", "--pathspec-from-file=-", "--pathspec-file-nul")
+		_, err = v.write(ctx, untracked, "--literal-pathspecs", "add", "--intent-to-add", "--pathspec-from-file=-", "--pathspec-file-nul")
 	}
 	return slices.Concat(args, []string{"--only"}, paths), err
 }

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"os"
+	"strconv"
+	"strings"
+	"sync"
 	"testing"
 
 	"github.com/effect-ledger/effect"
@@ -89,21 +92,26 @@ func TestCommitThatGitRefusesMayBeRetried(t *testing.T) {
 	repo := open(r)
 	l := effecttest.Open(t, repo.Verifiers()...)
 	c := gitrepo.Commit{Branch: "main", Message: "release", Context: release}
-	refused := func(repo *gitrepo.Repo) {
+	refused := func(repo *gitrepo.Repo, cause string) error {
 		t.Helper()
 		_, _, err := repo.Commit(t.Context(), l, c)
 		wantError(t, err, effect.ErrNotApplied)
 		equal(t, "the commits", r.Git("rev-list", "--all"), "")
+		if !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "canary") {
+			t.Errorf("the error is %v, want one with %q and no hook's output", err, cause)
+		}
+		return err
 	}
-	refused(repo) // nothing is staged
+	_ = refused(repo, "nothing to commit")
 	r.Write("file", "x")
 	r.Git("add", ".")
-	refused(withoutGit(r))
+	_ = refused(withoutGit(r), "not found")
 	r.Git("symbolic-ref", "HEAD", "refs/heads/other")
-	refused(repo)
+	_ = refused(repo, "not checked out")
 	r.Git("symbolic-ref", "HEAD", "refs/heads/main")
-	r.Write(".git/hooks/pre-commit", "#!/bin/sh\nexit 1\n")
-	refused(repo)
+	r.Write(".git/hooks/pre-commit", "#!/bin/sh\necho found canary\nexit 1\n")
+	failure, _ := errors.AsType[*effect.Error](refused(repo, "exited with 1"))
+	equal(t, "that Cause has the hook's output", strings.Contains(failure.Cause.Error(), "found canary"), true)
 
 	r.Write(".git/hooks/pre-commit", "#!/bin/sh\n")
 	_, _, err := repo.Commit(t.Context(), l, c)
@@ -131,6 +139,25 @@ func TestCommitIsNotRepeatedWhenAHookInterferes(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestConcurrentCommits(t *testing.T) {
+	r := gittest.Init(t)
+	repo := open(r)
+	l := effecttest.Open(t, repo.Verifiers()...)
+	for file := range 4 {
+		r.Write(strconv.Itoa(file), "x")
+	}
+	var wg sync.WaitGroup
+	for caller := range 8 {
+		wg.Go(func() {
+			file := strconv.Itoa(caller / 2)
+			_, _, err := repo.Commit(t.Context(), l, gitrepo.Commit{Branch: "main", Message: "m", Paths: []string{file}, Context: map[string]any{"file": file}})
+			equal(t, "the error", err, nil)
+		})
+	}
+	wg.Wait()
+	equal(t, "the count", r.Git("rev-list", "--count", "HEAD"), "4")
 }
 
 func TestLostCommitIDComesFromTheVerifier(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/effect-ledger/effect"
 )
@@ -29,7 +30,7 @@ const (
 )
 
 // A Repo is a git repository, which is opened afresh for each question. It is
-// safe for concurrent use.
+// safe for concurrent use, and must not be copied after first use.
 type Repo struct {
 	// Dir is any directory of a work tree or of a bare repository.
 	Dir string
@@ -39,6 +40,9 @@ type Repo struct {
 	// OpenPGPKeys is one armored block of public keys. If it is set, only these
 	// keys make a signature good, and neither git nor gpg is asked.
 	OpenPGPKeys string
+
+	// committing makes commits take turns: git fails when it finds the index locked.
+	committing sync.Mutex
 }
 
 // Verifiers returns the verifiers of the four kinds. While Dir is not in a
@@ -64,7 +68,7 @@ func (r *Repo) verifier(kind string, q question) effect.EffectVerifier {
 		if _, hasReason := errors.AsType[effect.Reason](err); err != nil && !hasReason {
 			err = fmt.Errorf("%w: %w", effect.ContainerUnreadable, err)
 		}
-		return obs, err
+		return obs, quotable(err)
 	})
 }
 
@@ -76,13 +80,6 @@ func (r *Repo) ask(ctx context.Context, q question, req effect.VerifyRequest) (e
 	defer v.close()
 	return q(v, ctx, req)
 }
-
-func badTarget(form string) error {
-	return fmt.Errorf("%w: the target must be %s", effect.MalformedResponse, form)
-}
-
-// invalid refuses a helper's arguments, before anything is recorded.
-func invalid(rule string) error { return fmt.Errorf("%w: %s", effect.ErrInvalid, rule) }
 
 // perform runs write as the effect that spec describes, with request as its payload.
 func (r *Repo) perform(ctx context.Context, l *effect.Ledger, spec effect.Spec, request any, opts []effect.Option,
@@ -97,9 +94,10 @@ func (r *Repo) perform(ctx context.Context, l *effect.Ledger, spec effect.Spec, 
 			err = errors.New("the git program was not found")
 		}
 		if err != nil {
-			return "", effect.NotApplied(err)
+			return "", effect.NotApplied(quotable(err))
 		}
 		defer v.close()
-		return write(v, ctx, id)
+		object, err := write(v, ctx, id)
+		return object, quotable(err)
 	}, opts...)
 }

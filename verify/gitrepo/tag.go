@@ -52,7 +52,7 @@ func (r *Repo) Tag(ctx context.Context, l *effect.Ledger, t Tag, opts ...effect.
 		if t.Sign {
 			args = append(args, "--sign")
 		}
-		gitErr := v.write(ctx, trailer.Add(t.Message, id), append(args, "--", t.Name, t.Object)...)
+		_, gitErr := v.write(ctx, trailer.Add(t.Message, id), append(args, "--", t.Name, t.Object)...)
 		// git has ended, so the ref says for good what it did.
 		tag, peeled, err := v.readTag(context.WithoutCancel(ctx), t.Name)
 		switch {

@@ -103,6 +103,24 @@ func TestTagHelper(t *testing.T) {
 	}
 }
 
+// In a repository that has only v1, no other target is present.
+func FuzzTarget(f *testing.F) {
+	r := gittest.Init(f)
+	sha := r.Commit("first")
+	r.Git("tag", "v1")
+	for _, target := range []string{"git-tag:../heads/main", "git-tag:v1/", "git:" + sha + "\n", "x-git:refs/heads/main", pushed(mainRef, sha).Target} {
+		f.Add(target)
+	}
+	f.Fuzz(func(t *testing.T, target string) {
+		for _, v := range withoutGit(r).Verifiers() {
+			obs, _ := v.Verify(t.Context(), effect.VerifyRequest{ID: id, Target: target})
+			if obs.Result == effect.Present && !strings.EqualFold(target, "git-tag:v1") && target != "git:"+sha {
+				t.Fatalf("%s finds %q", v.Info().Kind, target)
+			}
+		}
+	})
+}
+
 func FuzzPackedRefs(f *testing.F) {
 	r := gittest.Init(f)
 	sha := r.Commit("first")

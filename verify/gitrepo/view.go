@@ -87,7 +87,6 @@ func (v *view) anyRemote(key string, match func(value string) bool) bool {
 
 // write runs a git command that changes the repository. By default git syncs
 // neither loose objects nor refs, so a power loss could undo a completed effect.
-func (v *view) write(ctx context.Context, stdin string, args ...string) error {
-	_, err := v.git.Run(ctx, stdin, append([]string{"-c", "core.fsync=committed,reference"}, args...)...)
-	return err
+func (v *view) write(ctx context.Context, stdin string, args ...string) (string, error) {
+	return v.git.Run(ctx, stdin, append([]string{"-c", "core.fsync=committed,reference"}, args...)...)
 }

@@ -55,12 +55,7 @@ func (q *query) verifyComment(ctx context.Context) (effect.Observation, error) {
 	if _, err := effect.ParseID(string(q.req.ID)); err != nil {
 		return effect.Observation{}, malformed("there is no effect ID to look for")
 	}
-	// Gitea answers 500, not 404, for the comments of a missing issue.
-	is, err := q.readIssue(ctx, "issues")
-	if err != nil {
-		return effect.Observation{}, err
-	}
-	s := &search{query: q, issue: is}
+	s := &search{query: q}
 	if err := s.readAll(ctx); err != nil {
 		return effect.Observation{}, err
 	}
@@ -71,7 +66,7 @@ func (q *query) verifyComment(ctx context.Context) (effect.Observation, error) {
 		}
 		return q.matched(c, effect.MarkerMatch, "exact"), nil
 	}
-	switch err := q.checkIdentity(is); {
+	switch err := q.checkIdentity(s.issue); {
 	case err != nil:
 		return effect.Observation{}, err
 	case s.altered != nil:

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/effect-ledger/effect"
+	"github.com/effect-ledger/effect/adapters/marker"
 	"github.com/effect-ledger/effect/internal/giteatest"
 	"github.com/effect-ledger/effect/verify/tracker"
 )
@@ -58,6 +59,15 @@ func TestRealGitea(t *testing.T) {
 		larger.MaxResponseBytes = 8 << 20
 		expect(t, larger, on(tracker.KindComment, "1"), effect.MarkerMatch)
 	})
+	step("the marker does not show on the page", func(t *testing.T) {
+		for _, body := range []string{"text", "```go\nleft open", "- ```\n  left open", "> quote", "- item", "| a |\n|---|\n| b |", "    code"} {
+			var page string
+			owner.Do("POST", "/markdown", JSON{"Text": marker.Add(body, id), "Mode": "comment"}, &page)
+			if page == "" || strings.Contains(page, id) {
+				t.Errorf("%q renders as %s", body, page)
+			}
+		}
+	})
 	step("a missing issue, and tokens", func(t *testing.T) {
 		for _, kind := range kinds {
 			expect(t, cfg, on(kind, "99"), effect.ContainerUnreadable)
@@ -85,8 +95,7 @@ func TestRealGitea(t *testing.T) {
 		req := on(tracker.KindPRMerged, "2")
 		expect(t, cfg, req, absent)
 		merge := func() int {
-			status, _ := owner.Send("POST", api+"/pulls/2/merge", JSON{"Do": "squash", "MergeMessageField": "Effect-Id: " + id}, nil)
-			return status
+			return owner.Send("POST", api+"/pulls/2/merge", JSON{"Do": "squash", "MergeMessageField": "Effect-Id: " + id}, nil)
 		}
 		for deadline := time.Now().Add(2 * time.Minute); merge() != http.StatusOK; time.Sleep(100 * time.Millisecond) {
 			if time.Now().After(deadline) {

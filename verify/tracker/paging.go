@@ -31,14 +31,24 @@ func (s *search) readAll(ctx context.Context) error {
 	size := giteaPage
 	if s.Forge == GitHub {
 		size = gitHubPage
-		// A comment that was just made is on the last page.
-		if last := (s.issue.Comments + size - 1) / size; last > 1 {
-			if _, _, err := s.readPage(ctx, last, size); err != nil || s.exact != nil {
-				return err
-			}
+	}
+	first, err := s.readPage(ctx, 1, size)
+	if s.exact != nil || err != nil && !errors.Is(err, effect.ServerError) {
+		return err
+	}
+	// Without a marker the issue has the first word: Gitea answers 500, not 404,
+	// for the comments of one that is missing.
+	var issueErr error
+	if s.issue, issueErr = s.readIssue(ctx, "issues"); issueErr != nil || err != nil {
+		return cmp.Or(issueErr, err)
+	}
+	// A comment that was just made is on the last page.
+	if last := (s.issue.Comments + size - 1) / size; s.Forge == GitHub && last > 2 {
+		if _, err := s.readPage(ctx, last, size); err != nil || s.exact != nil {
+			return err
 		}
 	}
-	ids, err := s.list(ctx, size)
+	ids, err := s.list(ctx, size, first)
 	switch {
 	case errors.Is(err, errFullPage) && s.pages == 1:
 		// A lone page has no Link, even when it is full. Smaller ones do.
@@ -54,54 +64,63 @@ func (s *search) readAll(ctx context.Context) error {
 	return err
 }
 
-func (s *search) listAgain(ctx context.Context, size int, first []int64) error {
-	second, err := s.list(ctx, size)
-	if err == nil && s.exact == nil && !slices.Equal(first, second) {
+func (s *search) listAgain(ctx context.Context, size int, before []int64) error {
+	first, err := s.readPage(ctx, 1, size)
+	if err != nil {
+		return err
+	}
+	ids, err := s.list(ctx, size, first)
+	if err == nil && s.exact == nil && !slices.Equal(before, ids) {
 		return incomplete("the comments changed while they were being read")
 	}
 	return err
 }
 
-// list reads the pages in turn, and returns the distinct IDs in their order.
-func (s *search) list(ctx context.Context, size int) (ids []int64, err error) {
-	s.pages, s.scanned = 0, 0
+// list reads the pages after the first, and returns all distinct IDs in their order.
+func (s *search) list(ctx context.Context, size int, p page) (ids []int64, err error) {
+	s.pages, s.scanned = 1, len(p.comments)
 	seen, chain := map[int64]bool{}, chain{api: s.api, size: size, total: unstated}
-	for page := 1; page <= s.cfg.MaxPages; page++ {
-		comments, header, err := s.readPage(ctx, page, size)
-		if err != nil || s.exact != nil {
-			return ids, err
-		}
-		for _, c := range comments {
+	for err == nil && s.exact == nil {
+		for _, c := range p.comments {
 			if !seen[c.ID] {
 				ids, seen[c.ID] = append(ids, c.ID), true
 			}
 		}
-		if more, err := chain.add(header, len(comments), len(ids)); err != nil || !more {
+		if more, err := chain.add(p.header, len(p.comments), len(ids)); err != nil || !more {
 			return ids, err
 		}
+		if chain.page == s.cfg.MaxPages {
+			return ids, incomplete(fmt.Sprintf("there are more than %d pages; raise MaxPages", s.cfg.MaxPages))
+		}
+		p, err = s.readPage(ctx, chain.page+1, size)
 	}
-	return ids, incomplete(fmt.Sprintf("there are more than %d pages; raise MaxPages", s.cfg.MaxPages))
+	return ids, err
+}
+
+type page struct {
+	comments []listedComment
+	header   http.Header
 }
 
 // readPage builds the page's address itself, so no reply can steer the token.
-func (s *search) readPage(ctx context.Context, page, size int) ([]listedComment, http.Header, error) {
+func (s *search) readPage(ctx context.Context, n, size int) (page, error) {
 	parameter := "limit"
 	if s.Forge == GitHub {
 		parameter = "per_page"
 	}
 	var comments []listedComment
-	header, err := s.get(ctx, fmt.Sprintf("/issues/%d/comments?page=%d&%s=%d", s.number, page, parameter, size), &comments)
+	header, err := s.get(ctx, fmt.Sprintf("/issues/%d/comments?page=%d&%s=%d", s.number, n, parameter, size), &comments)
 	if err != nil {
-		return nil, nil, err
+		return page{}, err
 	}
-	for i, c := range comments {
-		if c.ID <= 0 || c.Body == nil {
-			return nil, nil, malformed("a comment has no ID or no body")
-		}
+	if slices.ContainsFunc(comments, func(c listedComment) bool { return c.ID <= 0 || c.Body == nil }) {
+		return page{}, malformed("a comment has no ID or no body")
+	}
+	for i := range comments {
 		s.consider(&comments[i])
 	}
 	s.pages, s.scanned = s.pages+1, s.scanned+len(comments)
-	return comments, header, nil
+	return page{comments, header}, nil
 }
 
 const unstated = -1

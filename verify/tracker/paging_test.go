@@ -37,7 +37,7 @@ func TestFailingSecondPageIsUnknown(t *testing.T) {
 	g.expect(comment, effect.ServerError)
 }
 
-func TestNewestCommentCostsTwoRequests(t *testing.T) {
+func TestNewestCommentIsFoundWithoutPaging(t *testing.T) {
 	g := newGitHub(t)
 	g.cfg.MaxPages = 3
 	g.chatter(450)
@@ -45,7 +45,7 @@ func TestNewestCommentCostsTwoRequests(t *testing.T) {
 	g.post(actor, marked, intentAt)
 	g.takeRequests()
 	g.expect(comment, effect.MarkerMatch)
-	equal(t, "the number of requests", len(g.takeRequests()), 2)
+	equal(t, "the number of requests", len(g.takeRequests()), 3)
 }
 
 func TestDeletionBetweenPagesHidesNothing(t *testing.T) {

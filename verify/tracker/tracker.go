@@ -114,13 +114,17 @@ func Verifiers(cfg Config) ([]effect.EffectVerifier, error) {
 		info := effect.VerifierInfo{Kind: kind, Version: "1.0.0", CanReportAbsent: true}
 		return effect.VerifierFunc(info, func(ctx context.Context, req effect.VerifyRequest) (effect.Observation, error) {
 			q, err := newQuery(sites, req)
-			if errors.Is(err, effect.TrackerBlocked) {
-				err = errors.Join(err, unusable)
+			if errors.Is(err, effect.TrackerBlocked) && unusable != nil {
+				err = fmt.Errorf("%w; %w", err, unusable)
+			}
+			var obs effect.Observation
+			if err == nil {
+				obs, err = ask(q, ctx)
 			}
 			if err != nil {
-				return effect.Observation{}, err
+				return effect.Observation{}, quotableError{err}
 			}
-			return ask(q, ctx)
+			return obs, nil
 		})
 	}
 	return []effect.EffectVerifier{
@@ -176,5 +180,12 @@ func (q *query) absent(ctx context.Context) (effect.Observation, error) {
 	}
 	return effect.NotFound(q.evidence), nil
 }
+
+type quotableError struct{ error }
+
+func (e quotableError) Unwrap() error { return e.error }
+
+// SafeMessage lets the ledger quote the error: none here holds a token or a body.
+func (e quotableError) SafeMessage() string { return e.Error() }
 
 func malformed(what string) error { return fmt.Errorf("%w: %s", effect.MalformedResponse, what) }
