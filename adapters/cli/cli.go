@@ -27,6 +27,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/effect-ledger/effect"
+	"github.com/effect-ledger/effect/internal/etpcmd"
 )
 
 // Main runs the command with the process's arguments, and exits. See
@@ -61,7 +62,9 @@ func (p Program) Run(ctx context.Context, args ...string) int {
 	for _, undo := range slices.Backward(a.deferred) {
 		undo()
 	}
-	if err != nil {
+	if printed, ok := err.(interface{ ExitCode() int }); ok { // effect etp has its own replies
+		return printed.ExitCode()
+	} else if err != nil {
 		a.reply = a.failed(err).reply()
 		if a.format == "" && asksForText(args) {
 			a.format = formatText
@@ -135,6 +138,7 @@ func (a *app) rootCommand() *cobra.Command {
 			a.lookupCommand(), a.listCommand(), a.probeCommand(), a.reconcileCommand(), a.recoverCommand(), a.resolveCommand(), a.kindsCommand(),
 		}},
 		{"Audit:", []*cobra.Command{a.verifyCommand(), a.checkpointCommand(), a.reportCommand(), a.exportCommand()}},
+		{"Authorize:", []*cobra.Command{etpcmd.Command()}},
 		{"Maintain:", []*cobra.Command{a.keysCommand(), a.purgeCommand(), a.repairCommand(), a.recoverLockCommand(), a.copyCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

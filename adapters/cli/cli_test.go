@@ -27,8 +27,10 @@ func TestOwnVerifierReplacesABuiltInOneAndItsErrorIsNotShown(t *testing.T) {
 		return effect.Observation{}, errors.New("CANARY")
 	})
 	var stderr strings.Builder
+	dir, key := t.TempDir(), newKey(t)
+	call(t, Program{}, "keys", "init", "--project-dir", dir, "--key-file", key)
 	reply := call(t, Program{Verifiers: []effect.EffectVerifier{own}, Stderr: &stderr},
-		"record", "--kind=git.tag", "--target=git-tag:v1", "--payload-file=-", "--project-dir", t.TempDir(), "--key-file", newKey(t))
+		"record", "--kind=git.tag", "--target=git-tag:v1", "--payload-file=-", "--project-dir", dir, "--key-file", key)
 	text, _ := json.Marshal(reply) // it came from JSON
 	if out := string(text) + stderr.String(); !strings.Contains(out, `"version":"7.0.0"`) || strings.Contains(out, "CANARY") || reply["exitCode"] != 4.0 {
 		t.Error(out)

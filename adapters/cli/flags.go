@@ -29,19 +29,19 @@ func flagsOf(cmd *cobra.Command) flags {
 }
 
 type flagValue struct {
-	name             string
+	name, given      string
 	repeats, isGiven bool
 	parse            func(string) error
 }
 
-func (v *flagValue) String() string { return "" }
+func (v *flagValue) String() string { return v.given }
 func (v *flagValue) Type() string   { return "string" }
 
 func (v *flagValue) Set(s string) error {
 	if v.isGiven && !v.repeats {
 		return usage("duplicate-flag", "--%s may be given only once", v.name)
 	}
-	v.isGiven = true
+	v.isGiven, v.given = true, s
 	return v.parse(s)
 }
 

@@ -21,7 +21,7 @@ type access int
 const (
 	reading access = iota
 	writing
-	// starting also makes a project's ledger, if its key exists.
+	// starting also makes a project's ledger, if the project's key exists.
 	starting
 	// provisioning makes the key too, and a ledger in any store.
 	provisioning
@@ -39,7 +39,10 @@ func (a *app) open(mode access, adjust ...func(*effect.Config) error) (*effect.L
 	if mode != reading {
 		_, cfg.Key = a.key()
 		cfg.Writer, cfg.Verifiers = a.config.Writer, a.verifiers()
-		cfg.Create = (mode == provisioning || mode == starting && a.isProject()) && (!a.hasKeyring || a.databaseURL != "")
+		// A key from a flag says nothing about this directory, and a script that
+		// runs in the wrong one must not find an empty ledger there.
+		keyIsProjects := a.isProject() && a.keyFile == "" && a.configFile == ""
+		cfg.Create = (mode == provisioning || mode == starting && keyIsProjects) && (!a.hasKeyring || a.databaseURL != "")
 	}
 	if cfg.Create && mode == starting {
 		if _, err := cfg.Key.Key(a.ctx); errors.Is(err, fs.ErrNotExist) {

@@ -8,9 +8,10 @@ import (
 	"io"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/gowebpki/jcs"
+
+	"github.com/effect-ledger/effect/internal/terminal"
 )
 
 const formatText = "text"
@@ -110,31 +111,10 @@ func (a *app) warnf(format string, args ...any) {
 func writeLines(to io.Writer, lines ...string) error {
 	w := bufio.NewWriter(to)
 	for _, line := range lines {
-		_, _ = w.WriteString(inert(line)) // Flush returns the first error
+		_, _ = w.WriteString(terminal.Inert(line)) // Flush returns the first error
 		_ = w.WriteByte('\n')
 	}
 	return w.Flush()
-}
-
-// inert writes as \uXXXX whatever a terminal would obey, or would let reorder a
-// line. Inside a JSON string that leaves the value as it is.
-func inert(line string) string {
-	active := func(r rune) bool {
-		return unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
-	}
-	line = strings.ToValidUTF8(line, "\uFFFD")
-	if !strings.ContainsFunc(line, active) {
-		return line
-	}
-	var b strings.Builder
-	for _, r := range line {
-		if active(r) {
-			fmt.Fprintf(&b, `\u%04x`, r)
-		} else {
-			b.WriteRune(r)
-		}
-	}
-	return b.String()
 }
 
 // stamp is a time as the contract writes it.

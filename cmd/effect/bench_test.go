@@ -102,7 +102,7 @@ func emptyProgram(b *testing.B) string {
 
 // seeded returns a project with that many effects, of which ten are open.
 func seeded(b *testing.B, effects int) string {
-	dir, ctx := b.TempDir(), context.Background()
+	dir, ctx := project(b), context.Background()
 	l, err := effect.Open(filepath.Join(dir, ".aiwg"), effect.Config{
 		Scope: effect.Scope{Project: "bench"}, Key: effect.KeyFile(filepath.Join(dir, "key")), Create: true,
 		Verifiers: []effect.EffectVerifier{effect.Acknowledged("x.a.b")},
@@ -125,7 +125,6 @@ func seeded(b *testing.B, effects int) string {
 	}
 	if err := errors.Join(
 		group.Wait(), l.Close(), os.Mkdir(filepath.Join(dir, "sink"), 0o700), os.WriteFile(filepath.Join(dir, "payload"), nil, 0o600),
-		os.WriteFile(filepath.Join(dir, ".aiwg", "aiwg.config"), []byte(`{"effects":{"keyProvider":{"type":"file","path":"key"}}}`), 0o600),
 	); err != nil {
 		b.Fatal(err)
 	}

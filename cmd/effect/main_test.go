@@ -171,8 +171,8 @@ func checkLedgersKeepNoSecret(tb testing.TB, dir string) {
 }
 
 func TestTheCanaryIsFoundInsideARecord(t *testing.T) {
-	dir := t.TempDir()
-	if out, code := run(t, dir, "intent", "--key-file", writeKey(t, keyText), "--kind=x.a.b", "--target=x-a:"+canary, "--payload-file", os.DevNull); code != 0 {
+	dir := project(t)
+	if out, code := run(t, dir, "intent", "--kind=x.a.b", "--target=x-a:"+canary, "--payload-file", os.DevNull); code != 0 {
 		t.Fatal(out)
 	}
 	if found, err := secretsUnder(dir); err != nil || len(found) != 1 {
@@ -180,12 +180,16 @@ func TestTheCanaryIsFoundInsideARecord(t *testing.T) {
 	}
 }
 
-func writeKey(tb testing.TB, text []byte) string {
-	path := filepath.Join(tb.TempDir(), "key")
-	if err := os.WriteFile(path, text, 0o600); err != nil {
+// project returns a directory with a configuration and a key, and no ledger yet.
+func project(tb testing.TB) string {
+	dir := tb.TempDir()
+	if err := errors.Join(
+		os.Mkdir(filepath.Join(dir, ".aiwg"), 0o700), os.WriteFile(filepath.Join(dir, "key"), keyText, 0o600),
+		os.WriteFile(filepath.Join(dir, ".aiwg", "aiwg.config"), []byte(`{"effects":{"keyProvider":{"type":"file","path":"key"}}}`), 0o600),
+	); err != nil {
 		tb.Fatal(err)
 	}
-	return path
+	return dir
 }
 
 func command(dir string, args ...string) *exec.Cmd {

@@ -29,12 +29,12 @@ func race(t *testing.T, dir, mark string, args ...string) (marked int) {
 func TestOneOfManyProcessesWins(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "sh")
-	dir, key := t.TempDir(), "--key-file="+writeKey(t, keyText)
+	dir := project(t)
 	// The first race is also for who starts the ledger.
-	if n := race(t, dir, `"won":true`, "intent", key, "--kind=x.a.b", "--target=x-a:1", "--payload-file", os.DevNull); n != 1 {
+	if n := race(t, dir, `"won":true`, "intent", "--kind=x.a.b", "--target=x-a:1", "--payload-file", os.DevNull); n != 1 {
 		t.Errorf("%d intents won", n)
 	}
-	if n := race(t, dir, `"ran":true`, "run", key, "--kind=x.a.b", "--target=x-a:2", "--acknowledged", "--", "sh", "-c", "echo ran >>log"); n != 1 {
+	if n := race(t, dir, `"ran":true`, "run", "--kind=x.a.b", "--target=x-a:2", "--acknowledged", "--", "sh", "-c", "echo ran >>log"); n != 1 {
 		t.Errorf("%d runs say that they ran", n)
 	}
 	if log, err := os.ReadFile(filepath.Join(dir, "log")); string(log) != "ran\n" {
