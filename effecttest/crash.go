@@ -29,7 +29,7 @@ type Flow struct {
 	// what the flow keeps across restarts. It is optional.
 	Setup func(target *Target)
 	// Want names the changes that the task makes, in any order. The default is
-	// those of a run with no crash.
+	// those of a run with no crash, in which one ID may not make a change twice.
 	Want []string
 	// Unattended requires that restarts alone finish the task. Without it, an
 	// operator at last resolves each open effect by what the target shows.
@@ -62,7 +62,7 @@ func Crash(tb testing.TB, flow Flow) int {
 	}
 	clean := try(tb, flow, 0)
 	if flow.Want == nil {
-		flow.Want = clean.applied
+		flow.Want = distinct(clean.target.Applied())
 	}
 	if report := clean.judge(flow.Want); report != "" {
 		tb.Fatalf("effecttest: with no crash:\n%s", report)
@@ -90,6 +90,16 @@ func Crash(tb testing.TB, flow Flow) int {
 	}
 	tb.Fatalf("effecttest: the flow has more than %d crash points; does it ever return?", maxCrashPoints)
 	return 0
+}
+
+// distinct names changes, and leaves out those that repeat one with the same ID.
+func distinct(changes []Change) (names []string) {
+	for i, c := range changes {
+		if c.ID == "" || !slices.ContainsFunc(changes[:i], func(earlier Change) bool { return earlier.ID == c.ID && earlier.Name == c.Name }) {
+			names = append(names, c.Name)
+		}
+	}
+	return names
 }
 
 // A trial is a flow's first start, and its restarts.

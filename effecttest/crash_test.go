@@ -120,7 +120,7 @@ restart, 1s later
 		"a false claim that the target deduplicates": {effecttest.Flow{Verifiers: trusting, Run: sending(effect.TargetDeduplicates(time.Hour))},
 			[]string{`+ "charge" (ran again)`}},
 		"a replay that overtakes a request": {effecttest.Flow{
-			Verifiers: asking, Run: sending(effect.ReplayIfAbsent(time.Millisecond)), Setup: scripted(effecttest.Delay), Want: []string{"charge"},
+			Verifiers: asking, Run: sending(effect.ReplayIfAbsent(time.Millisecond)), Setup: scripted(effecttest.Delay),
 		}, []string{"with no crash", `+ "charge" (ran again)`}},
 		"in need of an operator": {effecttest.Flow{Verifiers: trusting, Run: sending(), Unattended: true}, []string{"the flow never finished", "outcome unknown"}},
 		"always failing": {effecttest.Flow{Verifiers: asking, Run: func(context.Context, *effect.Ledger, *effecttest.Target) error {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -46,12 +47,13 @@ func must[T any](v T, err error) T {
 
 // A shop is a server and its client, with a ledger on either side or both.
 type shop struct {
-	tb      testing.TB
-	ctx     context.Context
-	target  *effecttest.Target
-	server  *mcp.Server
-	client  *mcp.Client
-	session *mcp.ClientSession
+	tb       testing.TB
+	ctx      context.Context
+	target   *effecttest.Target
+	server   *mcp.Server
+	client   *mcp.Client
+	session  *mcp.ClientSession
+	protocol string
 	// ledger is the one nearest to the client.
 	ledger *effect.Ledger
 }
@@ -87,7 +89,7 @@ func (s *shop) call(name string, args any) (*mcp.CallToolResult, error) {
 	if s.session == nil {
 		near, far := mcp.NewInMemoryTransports()
 		must(s.server.Connect(s.tb.Context(), far, nil))
-		s.session = must(s.client.Connect(s.tb.Context(), near, nil))
+		s.session = must(s.client.Connect(s.tb.Context(), near, &mcp.ClientSessionOptions{ProtocolVersion: s.protocol}))
 		s.tb.Cleanup(func() { s.session.Close() })
 	}
 	return s.session.CallTool(s.ctx, &mcp.CallToolParams{Name: name, Arguments: args})
@@ -137,6 +139,24 @@ func TestARetryGetsTheFirstResult(t *testing.T) {
 		s.expect("refund", refund{"A", 5}, tool.Done, 3)
 		s.ctx = tool.WithOperation(s.ctx, "ticket-7", "user-2")
 		s.expect("refund", refund{"A", 5}, tool.Done, 4, `{"number":4}`)
+	})
+}
+
+func TestARetryOfASlowCallWaitsForIt(t *testing.T) {
+	eachSide(t, func(t *testing.T, side string) {
+		s := newShop(t, side, nil)
+		started, finish := make(chan struct{}), make(chan struct{})
+		s.server.AddTool(&mcp.Tool{Name: "slow", InputSchema: anyObject}, func(ctx context.Context, _ *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			close(started)
+			<-finish
+			return says("first"), s.target.Apply(ctx, effecttest.Change{})
+		})
+		var first sync.WaitGroup
+		defer first.Wait()
+		first.Go(func() { must(s.call("slow", nil)) })
+		<-started
+		time.AfterFunc(50*time.Millisecond, func() { close(finish) })
+		s.expect("slow", nil, tool.AlreadyDone, 1, "first")
 	})
 }
 
@@ -250,12 +270,15 @@ func TestAskingForInputIsNoCompletion(t *testing.T) {
 		return &mcp.ElicitResult{Action: "accept"}, nil
 	}
 	eachSide(t, func(t *testing.T, side string) {
-		s := newShop(t, side, &mcp.ClientOptions{ElicitationHandler: accept})
-		confirm(s)
-		s.expect("close", nil, tool.Done, 1, "closed")
-		s.expect("close", nil, tool.AlreadyDone, 1, "closed")
+		for _, protocol := range []string{"2025-11-25", "2026-07-28"} {
+			s := newShop(t, side, &mcp.ClientOptions{ElicitationHandler: accept})
+			s.protocol = protocol
+			confirm(s)
+			s.expect("close", nil, tool.Done, 1, "closed")
+			s.expect("close", nil, tool.AlreadyDone, 1, "closed")
+		}
 
-		s = newShop(t, side, &mcp.ClientOptions{ElicitationHandler: accept, MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true}})
+		s := newShop(t, side, &mcp.ClientOptions{ElicitationHandler: accept, MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true}})
 		confirm(s)
 		for range 2 {
 			if res := s.expect("close", nil, "", 0); !res.NeedsInput() {
