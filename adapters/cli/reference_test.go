@@ -105,7 +105,10 @@ func TestSameAnswersAsTheReference(t *testing.T) {
 					t.Errorf("%s: %d records, want %d", e.Name, got, want)
 				}
 				delete(want, "records")
-				if want["effectId"], want["result"] = e.EffectID, want["result"]; strings.HasPrefix(e.Name, "completed-then-") {
+				if _, has := want["result"]; !has {
+					want["result"] = nil
+				}
+				if want["effectId"] = e.EffectID; strings.HasPrefix(e.Name, "completed-then-") {
 					want["status"], want["result"], want["exitCode"] = "completed", "present", 0.0 // here completed stands
 				}
 				requireMembers(t, e.Name, found, want)
