@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"testing"
 
 	"github.com/effect-ledger/effect"
@@ -21,6 +22,7 @@ func TestMain(m *testing.M) {
 		runChild(job)
 	}
 	simdisk.Mount()
+	debug.SetGCPercent(800) // a crash state is little but garbage
 	os.Exit(m.Run())
 }
 

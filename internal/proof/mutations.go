@@ -27,7 +27,7 @@ var mutations = []mutation{
 	{
 		"the flight lock", "internal/dirstore/commit.go",
 		"s.kernel.tryLock(f.lock)", "true, error(nil)",
-		"^TestRacingProcessesKilledAtRandom$", "was dispatched twice",
+		"^TestSchedulesOnADirectory$", "a rival got at order",
 	},
 	{
 		"the started note", "do.go",
@@ -61,7 +61,7 @@ func (m mutation) run(dir string) error {
 	if err := cmp.Or(err, jsonErr, os.WriteFile(mutant, source, 0o600), os.WriteFile(overlay, replace, 0o600)); err != nil {
 		return err
 	}
-	out, err := goTest("-overlay", overlay, ownPackage, "-run", m.test, "-full").CombinedOutput()
+	out, err := goTest("-overlay", overlay, ownPackage, "-run", m.test, "-rapid.shrinktime=1s").CombinedOutput()
 	for line := range bytes.Lines(out) {
 		if err != nil && bytes.Contains(line, []byte(m.symptom)) {
 			fmt.Printf("without %s, %s fails: %s\n", m.without, m.test, bytes.TrimSpace(line))

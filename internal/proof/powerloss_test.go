@@ -13,6 +13,7 @@ import (
 func TestPowerLoss(t *testing.T) {
 	sweepAll(t, func(s *sweep) {
 		w, worker, _ := s.begin()
+		known := w.known()
 		onSteps(worker, func(i int, op simdisk.Op) error {
 			when := fmt.Sprintf("before step %d, %v", i, op)
 			switch {
@@ -21,8 +22,13 @@ func TestPowerLoss(t *testing.T) {
 				for range 16 {
 					s.cutPower(w, when, s.anyLoss())
 				}
-			case op.Changes && s.oneIn(5):
+			case op.Changes && s.oneIn(8):
 				s.cutPower(w, when, s.anyLoss())
+			}
+			// The worst moment is just after an fn has run or a caller was answered.
+			if now := w.known(); now != known {
+				known = now
+				s.cutPower(w, when, 0)
 			}
 			return nil
 		})
@@ -55,7 +61,7 @@ func TestKillAndThenPowerLoss(t *testing.T) {
 				if successor == "new process" {
 					next = w.agent(s.flushAt)
 				}
-				s.takeOver(next, scaled(60, 6))
+				s.takeOver(next, scaled(60, 30))
 				s.end(w)
 			}
 		}

@@ -158,7 +158,7 @@ type sweep struct {
 func sweepAll(t *testing.T, run func(*sweep)) {
 	var runs, states atomic.Int64
 	t.Cleanup(func() {
-		if t.Logf("figure: %d runs, %d crash states", runs.Load(), states.Load()); states.Load() == 0 {
+		if t.Logf("figure: %d runs, %d crash states", runs.Load(), states.Load()); states.Load() == 0 && !t.Failed() {
 			t.Error("nothing was checked")
 		}
 	})
@@ -238,7 +238,7 @@ func onSteps(a *agent, step func(i int, op simdisk.Op) error) {
 func (s *sweep) cutPower(w *world, when string, seeds ...uint64) {
 	for _, seed := range seeds {
 		after := w.afterPowerLoss(s.t, seed, fmt.Sprintf("; power loss %d %s", seed, when))
-		state := fmt.Sprint(after.disk.Digest(), after.facts)
+		state := fmt.Sprint(after.disk.Digest(), after.known())
 		s.mu.Lock()
 		if !s.seen[state] {
 			s.seen[state], s.crashes = true, append(s.crashes, after)
@@ -251,7 +251,7 @@ func (s *sweep) cutPower(w *world, when string, seeds ...uint64) {
 func (s *sweep) end(w *world) {
 	w.disk.Halt()
 	for _, crash := range s.crashes {
-		if s.t.Failed() {
+		if s.t.Failed() && *full {
 			break
 		}
 		crash.carryOn(s.work)

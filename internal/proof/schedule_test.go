@@ -261,7 +261,9 @@ func (s *schedule) do(*rapid.T) {
 		s.unaccounted[n] = true
 	}
 	for _, err := range rivals {
-		s.is(err, effect.ErrInFlight)
+		if !errors.Is(err, effect.ErrInFlight) {
+			s.Fatalf("a rival got at order %d in flight: %v", n, err)
+		}
 	}
 	want := m.do(a)
 	if ran := runs == 1; ran != want.ran || !want.died && r.Replayed == ran {

@@ -26,6 +26,9 @@ func TestSoak(t *testing.T) {
 	end := time.After(*soak)
 	for _, chore := range slices.Repeat(slices.Sorted(maps.Keys(chores)), 2) {
 		time.Sleep(*soak / 12)
+		for _, w := range writers {
+			w.await(1)
+		}
 		c.start(job{Site: s, Chore: chore, DieAt: -1}).wait()
 	}
 	<-end

@@ -84,6 +84,12 @@ func (w *world) learn(change func()) {
 	change()
 }
 
+// known spells out the facts.
+func (w *world) known() (facts string) {
+	w.learn(func() { facts = fmt.Sprint(w.facts) })
+	return facts
+}
+
 func (w *world) fact(n int, change func(*fact)) (f fact) {
 	w.learn(func() {
 		if f = w.orders[n]; change != nil {
