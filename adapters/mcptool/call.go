@@ -112,7 +112,7 @@ func (g *guard) failure(c *call) error {
 		return nil
 	case said == tool.Refused:
 		return effect.Rejected(errors.New("the server refused the call"))
-	case said == tool.Retry, said == tool.Invalid, said == tool.Conflict:
+	case said == tool.Retry, said == tool.Invalid, said == tool.Conflict, said == tool.Denied, said == tool.NeedsApproval:
 		return effect.NotApplied(errors.New("the server did not run the call"))
 	}
 	// On a server this is the handler's error, with any mark that it has.

@@ -96,7 +96,7 @@ type lines chan string
 
 func (l lines) Write(p []byte) (int, error) { l <- string(p); return len(p), nil }
 
-func TestRunWarnsByDefaultAndEndsWithItsContext(t *testing.T) {
+func TestRunWarnsByDefaultAndEndsWithItsContextOrLedger(t *testing.T) {
 	r, clock, _ := newReconciler(t)
 	log := make(lines, 1)
 	r.Interval, r.Logger = time.Millisecond, slog.New(slog.NewTextHandler(log, nil))
@@ -111,6 +111,10 @@ func TestRunWarnsByDefaultAndEndsWithItsContext(t *testing.T) {
 	cancel()
 	must(0, <-ended)
 
+	must(0, r.Ledger.Close())
+	if err := r.Run(t.Context()); !errors.Is(err, effect.ErrUnavailable) {
+		t.Errorf("on a closed ledger: %v", err)
+	}
 	for _, bad := range []*effectotel.Reconciler{{}, {Ledger: r.Ledger, Interval: -1}} {
 		if err := bad.Run(t.Context()); !errors.Is(err, effect.ErrInvalid) {
 			t.Errorf("with bad settings: %v", err)

@@ -18,7 +18,7 @@ import (
 // principal are those of [WithOperation].
 //
 // The evaluator gets the arguments as Body, and the tool's name in lower case as
-// Operation. A denial is [Refused] and a review is [Running]; the reply's Err
+// Operation. A denial is [Denied] and a review [NeedsApproval]; the reply's Err
 // then matches [etp.ErrDenied] or [etp.ErrReview] too. The verifier of a [Kind]
 // goes in the gate's Config, and [With] does not apply: a grant is never replayed.
 func Authorize(gate *etp.Gate) Option {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/effect-ledger/effect"
+	"github.com/effect-ledger/effect/etp"
 )
 
 // An Outcome is what came of a call, in terms of what the model should do next.
@@ -28,19 +29,25 @@ const (
 	Invalid Outcome = "invalid-arguments"
 	// Running is a call that ended while it waited for an earlier one.
 	Running Outcome = "still-running"
+	// Denied is a call that the gate of [Authorize] does not allow.
+	Denied Outcome = "denied"
+	// NeedsApproval is a call that the gate of [Authorize] holds for a person.
+	NeedsApproval Outcome = "needs-approval"
 	// Unknown is an effect that may or may not have happened.
 	Unknown Outcome = "may-have-happened"
 )
 
 var messages = map[Outcome]string{
-	Done:        "Done.",
-	AlreadyDone: "Already done by an earlier call, and not repeated. This is that call's result.",
-	NoResult:    "Done, but the result is not available. Do not do it again; look the result up if you need it.",
-	Retry:       "Nothing happened. It is safe to retry.",
-	Refused:     "Refused, and nothing happened. These arguments will not be tried again; correct them or tell the user.",
-	Invalid:     "Not run; correct the arguments.",
-	Running:     "An earlier call is still doing this. Wait, then call again with exactly the same arguments.",
-	Unknown:     "This may have happened. Do not retry it, reword it or do it another way. Tell the user that it needs to be checked.",
+	Done:          "Done.",
+	AlreadyDone:   "Already done by an earlier call, and not repeated. This is that call's result.",
+	NoResult:      "Done, but the result is not available. Do not do it again; look the result up if you need it.",
+	Retry:         "Nothing happened. It is safe to retry.",
+	Refused:       "Refused, and nothing happened. These arguments will not be tried again; correct them or tell the user.",
+	Invalid:       "Not run; correct the arguments.",
+	Running:       "An earlier call is still doing this. Wait, then call again with exactly the same arguments.",
+	Denied:        "Not run. Do not reword it or do it another way; tell the user.",
+	NeedsApproval: "Not run. Once it is approved, call again with exactly the same arguments.",
+	Unknown:       "This may have happened. Do not retry it, reword it or do it another way. Tell the user that it needs to be checked.",
 }
 
 // Message returns what a model is told of o, before any detail of the one call.
@@ -88,6 +95,10 @@ func newReply[R any](result *R, receipt effect.Receipt, err error) (Reply[R], er
 		reply.Outcome = NoResult
 	case errors.Is(err, effect.ErrNotApplied):
 		reply.Outcome = Retry
+	case errors.Is(err, effect.ErrFailed) && errors.Is(err, etp.ErrDenied):
+		reply.Outcome = Denied
+	case errors.Is(err, effect.ErrInFlight) && errors.Is(err, etp.ErrReview):
+		reply.Outcome = NeedsApproval
 	case errors.Is(err, effect.ErrFailed):
 		reply.Outcome = Refused
 	case errors.Is(err, effect.ErrInFlight):
