@@ -17,7 +17,7 @@ import (
 // reports our seconds and how many times as fast that is. internal/bench has the peers.
 func BenchmarkFeatures(b *testing.B) {
 	server := pgtest.Private(b, "fsync = on", "shared_buffers = 128MB")
-	for _, size := range []int{1000, 20_000} {
+	for _, size := range []int{500, 10_000} {
 		b.Run(fmt.Sprint("effects=", size), func(b *testing.B) {
 			for b.Loop() {
 				benchmarkFeatures(b, server, size)
