@@ -10,6 +10,7 @@ import (
 
 	"github.com/effect-ledger/effect"
 	"github.com/effect-ledger/effect/internal/canon"
+	"github.com/effect-ledger/effect/internal/dispatch"
 )
 
 // FunctionProfile is the effect profile of [Func]. Its observation boundary is
@@ -154,10 +155,14 @@ func (f *function) Dispatch(ctx context.Context, a Attempt) Report {
 	}
 	value, err := run(ctx)
 	r, returned := Report{Outcome: Unknown, Err: err}, "error"
-	switch {
+	switch mark := dispatch.MarkOf(err); {
 	case err == nil:
 		r.Outcome, returned = Succeeded, "nil"
 		r.Value, _ = json.Marshal(value) // the effect has happened, with or without its value
+	case mark == dispatch.Rejected:
+		r.Outcome, returned = Failed, "rejected"
+	case mark == dispatch.NotApplied:
+		r.Outcome, returned = NotDispatched, "not-applied"
 	}
 	r.Evidence = map[string]any{"returned": returned, "value_sha256": canon.Digest(r.Value)}
 	return r
