@@ -97,7 +97,7 @@ func (g *Gate) Do(ctx context.Context, taskID string, a Action) (Result, error) 
 }
 
 // Propose is the first half of [Gate.Do]. It returns nil once the action has an
-// unused grant or has happened, and dispatches nothing.
+// unused grant or has happened. It dispatches nothing, and waits for nobody.
 func (g *Gate) Propose(ctx context.Context, taskID string, a Action) (Result, error) {
 	return (&call{Gate: g, Action: a, taskID: taskID, proposes: true}).run(ctx)
 }
@@ -147,7 +147,7 @@ func (c *call) run(ctx context.Context) (Result, error) {
 	pause := backoff.NewExponentialBackOff(backoff.WithInitialInterval(time.Millisecond), backoff.WithMaxInterval(200*time.Millisecond), backoff.WithMaxElapsedTime(0))
 	for done := false; !done && err == nil; {
 		var next *chain
-		if next, done, err = c.step(ctx, ch); errors.Is(err, errBusy) {
+		if next, done, err = c.step(ctx, ch); errors.Is(err, errBusy) && c.executes {
 			if err = c.wait(ctx, pause.NextBackOff()); err != nil {
 				break
 			}
@@ -171,7 +171,7 @@ func (c *call) step(ctx context.Context, ch *chain) (next *chain, done bool, err
 	switch state := ch.state(); {
 	case state.clear() && ch.id() != c.owned && c.proposes && !ch.refuses(c.request, c.taskID):
 		next, err = c.propose(ctx, ch)
-	case state.inFlight():
+	case state.inFlight() && c.executes:
 		next, err = c.recoverAttempt(ctx, ch)
 	case ch.Request != c.request:
 		return ch, true, conflict("action_conflict", "the key was first used for another request or principal, and that transaction, %s, is %s", ch.id(), state)
@@ -246,6 +246,8 @@ func (c *call) conclude(ctx context.Context, ch *chain) error {
 		return newError(effect.ErrFailed, string(state), "the target refused transaction %s, and nothing happened", id).from(c.cause)
 	case state.clear():
 		return notNow(string(state), "transaction %s had no effect; the action may be repeated", id).from(c.cause)
+	case state.inFlight():
+		return errBusy
 	case state == Compensated:
 		return conflict(string(state), "transaction %s was undone; to do it again, use another key", id)
 	}

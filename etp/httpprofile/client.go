@@ -119,8 +119,10 @@ func (c *Client) Action(r Request) etp.Action {
 			return e, err
 		}
 		var err error
-		if e.PreState = preState(r.URL, !r.Create, r.ETag); r.ETag == "" && !r.Create {
+		if r.ETag == "" && !r.Create {
 			e.PreState, err = c.Observe(ctx, e)
+		} else {
+			e.PreState = preState(r.URL, !r.Create, r.ETag)
 		}
 		return e, err
 	}}
