@@ -214,12 +214,14 @@ func TestNoChangedByteOfAnIndexMakesACommitAbsent(t *testing.T) {
 	defer f.Close()
 	v := verifierOf(withoutGit(r), req.Kind)
 	for at := range sound {
-		for _, damage := range [][]byte{{sound[at] ^ 1}, make([]byte, min(64, len(sound)-at)), sound[at:]} {
+		for _, damage := range [][]byte{{sound[at] ^ 1}, make([]byte, min(64, len(sound)-at))} {
 			_, err := f.WriteAt(damage, int64(at))
 			check(t, err)
 			if obs, _ := v.Verify(t.Context(), req); obs.Result == effect.Absent {
 				t.Fatalf("absent with %d bytes changed at %d", len(damage), at)
 			}
+			_, err = f.WriteAt(sound, 0)
+			check(t, err)
 		}
 	}
 	expect(t, withoutGit(r), req, effect.StateMatch)
