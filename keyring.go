@@ -103,6 +103,10 @@ func mustCanonical(doc any) []byte {
 // formatDocument writes a keyring or a checkpoint as the reference does.
 func formatDocument(doc any) ([]byte, error) {
 	data, err := json.MarshalIndent(doc, "", "  ")
+	if len(data) >= store.MaxDocument {
+		// Once written, it could never be read again.
+		return nil, invalid("document-too-large", "the keyring or checkpoint would be larger than %d bytes; start a new ledger", store.MaxDocument)
+	}
 	return append(data, '\n'), err
 }
 

@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
+	"math"
 	"reflect"
 	"strconv"
 	"unicode/utf8"
@@ -20,7 +21,18 @@ const MaxInt = 1<<53 - 1
 // MaxDepth is the deepest nesting that Marshal and Unmarshal take.
 const MaxDepth = 128
 
+// A breadth bounds the members of one object, and the values in a whole text.
+type breadth struct{ members, values int }
+
 var (
+	// A document has a fixed shape. Without bounds a small hostile one would take
+	// minutes, since jcs sorts by insertion, or would decode into gigabytes.
+	documentBreadth = breadth{members: 256, values: 250_000}
+	anyBreadth      = breadth{math.MaxInt, math.MaxInt}
+)
+
+var (
+	errWide    = errors.New("more than 256 members in an object, or 250,000 values in all")
 	errBigInt  = errors.New("an integer is beyond ±(2^53−1), where JSON rounds; use a string")
 	errBadUTF8 = errors.New("a string is not valid UTF-8; use []byte")
 	errDeep    = errors.New("nested more than 128 deep")
@@ -48,7 +60,7 @@ func Marshal(v any) ([]byte, error) {
 	if !utf8.Valid(data) || bytes.Contains(data, []byte(`\ufffd`)) && !validStrings(reflect.ValueOf(v), 0) {
 		return nil, errBadUTF8
 	}
-	if err := checkTokens(data); err != nil {
+	if err := checkTokens(data, anyBreadth); err != nil {
 		return nil, err
 	}
 	return jcs.Transform(data)
@@ -60,7 +72,7 @@ func Unmarshal(data []byte, v any) error {
 	if !utf8.Valid(data) {
 		return errBadUTF8
 	}
-	if err := checkTokens(data); err != nil {
+	if err := checkTokens(data, documentBreadth); err != nil {
 		return err
 	}
 	if err := json.Unmarshal(data, v); err != nil {
@@ -80,9 +92,10 @@ func Unmarshal(data []byte, v any) error {
 	return nil
 }
 
-// checkTokens refuses deep nesting and integers that a float64 would round.
-func checkTokens(data []byte) error {
-	depth := 0
+// checkTokens refuses what is too deep or wide, and integers that a float64 would round.
+func checkTokens(data []byte, limit breadth) error {
+	depth, values := 0, 0
+	var members [MaxDepth + 1]int
 	for i := 0; i < len(data); i++ {
 		switch c := data[i]; {
 		case c == '"':
@@ -95,8 +108,17 @@ func checkTokens(data []byte) error {
 			if depth++; depth > MaxDepth {
 				return errDeep
 			}
+			members[depth] = 0
 		case c == '}' || c == ']':
-			depth--
+			depth = max(depth-1, 0)
+		case c == ':':
+			if members[depth]++; members[depth] > limit.members {
+				return errWide
+			}
+		case c == ',':
+			if values++; values >= limit.values {
+				return errWide
+			}
 		case isDigit(c):
 			start, integer := i, true
 			for ; i < len(data) && (isDigit(data[i]) || bytes.IndexByte([]byte(".eE+-"), data[i]) >= 0); i++ {

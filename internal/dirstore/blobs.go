@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"strconv"
 	"strings"
@@ -41,6 +42,9 @@ func (s *dirStore) Get(_ context.Context, class store.Class, name string) ([]byt
 func (s *dirStore) Put(_ context.Context, class store.Class, name string, data []byte) error {
 	if s.opts.ReadOnly {
 		return store.ErrReadOnly
+	}
+	if len(data) > class.Limit() {
+		return fmt.Errorf("%d bytes are too many for %s, where the limit is %d", len(data), class, class.Limit())
 	}
 	if err := s.kernel.inPlace(); err != nil {
 		return err

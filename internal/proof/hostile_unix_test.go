@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"math/rand/v2"
@@ -18,6 +19,7 @@ import (
 	"testing"
 
 	"github.com/effect-ledger/effect"
+	"github.com/effect-ledger/effect/adapters/cli"
 )
 
 const hugeFile = 8 << 30 // sparse, so it takes no room
@@ -34,16 +36,28 @@ func inPlace(put func(string) error) func(string) error {
 	return func(path string) error { return errors.Join(os.Remove(path), put(path)) }
 }
 
-var hostilities = map[string]func(path string) error{
-	"8 GB longer":      func(path string) error { return os.Truncate(path, hugeFile) },
-	"8 GB of zeros":    func(path string) error { return errors.Join(os.Truncate(path, 0), os.Truncate(path, hugeFile)) },
-	"empty":            holding(nil),
-	"deeply nested":    holding(append(bytes.Repeat([]byte(`{"a":[`), 20_000), '\n')),
-	"empty lines":      holding(bytes.Repeat([]byte("\n"), 3<<20)),
-	"missing":          os.Remove,
-	"a FIFO":           inPlace(func(path string) error { return syscall.Mkfifo(path, 0o600) }),
-	"a directory":      inPlace(func(path string) error { return os.Mkdir(path, 0o700) }),
-	"a link to itself": inPlace(func(path string) error { return os.Symlink(path, path) }),
+func manyMembers() []byte {
+	text := []byte("{")
+	for i := range 200_000 {
+		text = fmt.Appendf(text, `"%06d":0,`, i)
+	}
+	return append(text, `"z":0}`...)
+}
+
+func hostilities() map[string]func(path string) error {
+	return map[string]func(string) error{
+		"8 GB longer":      func(path string) error { return os.Truncate(path, hugeFile) },
+		"8 GB of zeros":    func(path string) error { return errors.Join(os.Truncate(path, 0), os.Truncate(path, hugeFile)) },
+		"empty":            holding(nil),
+		"deeply nested":    holding(append(bytes.Repeat([]byte(`{"a":[`), 20_000), '\n')),
+		"many members":     holding(manyMembers()),
+		"many elements":    holding([]byte(`{"keys":[` + strings.Repeat("{},", 1<<20) + "{}]}")),
+		"empty lines":      holding(bytes.Repeat([]byte("\n"), 3<<20)),
+		"missing":          os.Remove,
+		"a FIFO":           inPlace(func(path string) error { return syscall.Mkfifo(path, 0o600) }),
+		"a directory":      inPlace(func(path string) error { return os.Mkdir(path, 0o700) }),
+		"a link to itself": inPlace(func(path string) error { return os.Symlink(path, path) }),
+	}
 }
 
 // kindsOfFile picks one file of each kind in the stored ledger.
@@ -90,6 +104,7 @@ func meet(t *testing.T, s site) (auditErr error, refusals []error) {
 // Whatever stands in a file's place, each answer is right or is a refusal, and
 // comes in bounded memory.
 func TestHostileFiles(t *testing.T) {
+	hostilities := hostilities()
 	chance, cases := rand.New(rand.NewPCG(*seed, 0)), 0
 	for _, path := range kindsOfFile(t) {
 		for _, name := range slices.Sorted(maps.Keys(hostilities)) {
@@ -119,5 +134,8 @@ func TestAnEightGigabyteLineIsDamage(t *testing.T) {
 		if !errors.Is(err, effect.ErrIntegrity) || !strings.Contains(err.Error(), "longer than 131072 bytes") {
 			t.Errorf("got %v", err)
 		}
+	}
+	if code := (cli.Program{}).Run(t.Context(), "verify", "--dir", s.Root); code != 6 {
+		t.Errorf("effect verify exits with %d", code)
 	}
 }
