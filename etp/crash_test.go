@@ -35,7 +35,7 @@ func TestChild(t *testing.T) {
 		claimants(t, args[1], args[2], args[3])
 	case "execute":
 		var points atomic.Int32
-		h := newHost(t, args[1], args[2], func() {
+		h := newHost(t, args[1], args[2], args[4] == "true", func() {
 			if strconv.Itoa(int(points.Add(1))) == args[3] {
 				_ = must(os.FindProcess(os.Getpid())).Kill()
 				select {}
@@ -116,7 +116,7 @@ type host struct {
 	point  func()
 }
 
-func newHost(t *testing.T, location, dir string, point func()) *host {
+func newHost(t *testing.T, location, dir string, signed bool, point func()) *host {
 	h := &host{dir: dir, point: func() {}}
 	clock := func() time.Time { h.point(); return time.Now() }
 	h.store = etptest.Open(t, location, etp.StoreConfig{Clock: clock})
@@ -124,7 +124,12 @@ func newHost(t *testing.T, location, dir string, point func()) *host {
 		Scope: effect.Scope{Project: "shop"}, Key: effect.KeyFile(filepath.Join(dir, "key")), Create: true, Clock: clock, Verifiers: []effect.EffectVerifier{h.store.Verifier()},
 	}))
 	t.Cleanup(func() { h.point = func() {}; ok(t, h.ledger.Close()) })
-	h.gate = etptest.New(t, &etp.Config{Store: h.store, Ledger: h.ledger, GrantLifetime: 5 * time.Minute})
+	var cfg etp.Config
+	if signed {
+		cfg = signing(func(*etp.Authority) {})
+	}
+	cfg.Store, cfg.Ledger, cfg.GrantLifetime = h.store, h.ledger, 5*time.Minute
+	h.gate = etptest.New(t, &cfg)
 	h.point = point
 	return h
 }
@@ -148,7 +153,9 @@ func (h *host) sent(key string) int {
 func TestExecutorKilledAtEachStep(t *testing.T) {
 	etptest.Databases(t, func(t *testing.T, newLocation func() string) {
 		location, dir, ctx := newLocation(), t.TempDir(), t.Context()
-		h := newHost(t, location, dir, func() {})
+		// Only an executor that checks signatures commits its claim apart from its marker.
+		signed := etptest.IsPostgres(location)
+		h := newHost(t, location, dir, signed, func() {})
 		// What each kill must lead to: the first transaction's state once it is
 		// recovered, and the action's once it is repeated.
 		want := map[string][2]etp.State{
@@ -161,11 +168,14 @@ func TestExecutorKilledAtEachStep(t *testing.T) {
 			"succeeded, sent 1, ledger intent":    {etp.Succeeded, etp.Succeeded},
 			"succeeded, sent 1, ledger completed": {etp.Succeeded, etp.Succeeded},
 		}
+		if !signed {
+			delete(want, "claimed, sent 0, ledger intent")
+		}
 		reached, kills := map[string]int{}, 0
 		for answered := false; !answered; {
 			kills++
 			key := strconv.Itoa(kills)
-			output, err := child(t, "execute", location, dir, key).Output()
+			output, err := child(t, "execute", location, dir, key, strconv.FormatBool(signed)).Output()
 			if answered = strings.Contains(string(output), "survived"); err == nil || strings.Contains(string(output), "FAIL") {
 				t.Fatalf("the child was not killed at point %s: %s", key, output)
 			}

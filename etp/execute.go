@@ -28,9 +28,11 @@ func (c *call) execute(ctx context.Context, ch *chain) (*chain, error) {
 	if ctx.Err() != nil {
 		return nil, cancelled(ctx)
 	}
-	e, err := read(ctx, c.store, func(db *conn) (Effect, error) { return db.effect(ch) })
-	if err != nil {
-		return nil, err
+	e, err := c.proposed, error(nil)
+	if c.owned != ch.id() || e.Arguments == nil {
+		if e, err = read(ctx, c.store, func(db *conn) (Effect, error) { return db.effect(ch) }); err != nil {
+			return nil, err
+		}
 	}
 	if err := cmp.Or(validateEffect(c.Profile, e), c.checkSigner(ctx, ch)); err != nil {
 		return nil, err
@@ -100,6 +102,7 @@ func (c *call) refused(ctx context.Context, tried *chain, refusal error) (*chain
 }
 
 // claim looks at the target, and then stores what it saw and claims in one write.
+// With no authority to ask in between, the marker shares that commit.
 func (c *call) claim(ctx context.Context, ch *chain, e Effect) (*chain, error) {
 	started := time.Now()
 	observing, cancel := context.WithTimeout(ctx, readTimeout)
@@ -133,21 +136,29 @@ func (c *call) claim(ctx context.Context, ch *chain, e Effect) (*chain, error) {
 		if err := db.putSnapshot(e.GrantID, seen); err != nil {
 			return err
 		}
-		return db.claim(stored, Claim{
-			GrantID: e.GrantID, AttemptID: newID(), Audience: c.cfg.Audience, SnapshotKey: e.GrantID, SnapshotVersion: seen.Version, MaxAgeMS: maxSnapshotAge,
-		})
+		claim := Claim{GrantID: e.GrantID, AttemptID: newID(), Audience: c.cfg.Audience, SnapshotKey: e.GrantID, SnapshotVersion: seen.Version, MaxAgeMS: maxSnapshotAge}
+		if err := db.claim(stored, claim); err != nil {
+			return err
+		}
+		if c.cfg.Authority == nil {
+			err = db.mark(stored, claim.AttemptID)
+		}
+		db.save(stored)
+		return err
 	})
 }
 
-// spend writes the marker, dispatches, and records the receipt.
+// spend writes the marker if the claim did not, dispatches, and records the receipt.
 func (c *call) spend(ctx context.Context, ch *chain, e Effect) (next *chain, err error) {
 	a := Attempt{Effect: e, ID: ch.Claim.AttemptID}
 	lasting := context.WithoutCancel(ctx)
-	if err = c.checkSigner(ctx, ch); ctx.Err() != nil {
-		err = cancelled(ctx)
-	}
-	if err == nil {
+	if ch.DispatchedAtMS != nil {
+		a.MarkedAtMS = *ch.DispatchedAtMS
+	} else if err = c.checkSigner(ctx, ch); err == nil {
 		a.MarkedAtMS, err = c.store.MarkDispatch(lasting, e.GrantID, a.ID)
+	}
+	if ctx.Err() != nil {
+		err = cancelled(ctx)
 	}
 	if err != nil {
 		// A conflict here is a claim that recovery has closed, which its state tells.

@@ -126,6 +126,8 @@ type call struct {
 	// is the call's: no other follows it.
 	owned      string
 	dispatched bool
+	// proposed is the effect of a transaction that this call made.
+	proposed Effect
 	// cause is the profile's error, and refusal the reason that nothing was sent.
 	cause, refusal error
 	// receipt is the ledger's, once it has the outcome.

@@ -291,7 +291,8 @@ func TestReviewExpires(t *testing.T) {
 
 // signing gives a world's gate a key, and lets a test act whenever the gate asks for it.
 func signing(asked func(*etp.Authority)) etp.Config {
-	public, key, _ := ed25519.GenerateKey(nil)
+	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
+	public := key.Public().(ed25519.PublicKey)
 	return etp.Config{Signer: &etp.Signer{Issuer: "policy", KeyID: "k1", Key: key}, Authority: func(context.Context) (etp.Authority, error) {
 		a := etp.Authority{Issuer: "policy", KeyID: "k1", PublicKey: public, Roles: []string{etp.GrantRole}, Audiences: []string{"executor"}, KeyValidUntilMS: math.MaxInt64}
 		asked(&a)
@@ -448,6 +449,37 @@ func TestRefusalsSendNothing(t *testing.T) {
 		if refused(t, err, c.class, c.code); w.sent.Load() != 0 {
 			t.Fatalf("%s came after a dispatch", c.code)
 		}
+	}
+}
+
+func TestWhatIsJudgedIsWhatIsSent(t *testing.T) {
+	w := newWorld(t, etp.Config{Evaluator: etp.EvaluatorFunc(func(_ context.Context, req etp.Request) (etp.Verdict, error) {
+		copy(req.Body, "9000")
+		return etp.Verdict{Outcome: etp.Allow}, nil
+	})})
+	if r := must(w.do("k")); string(r.Value) != `"refund 1 of 12.5"` {
+		t.Errorf("%s", r.Value)
+	}
+}
+
+func TestCancelledCallStartsNothing(t *testing.T) {
+	w := newWorld(t, etp.Config{})
+	for reads := range 3 {
+		ctx, cancel := context.WithCancel(t.Context())
+		f, left := refund(fmt.Sprint(reads)), reads
+		f.PreState = func(context.Context) (any, error) {
+			if left--; left == 0 {
+				cancel()
+			}
+			return 1, nil
+		}
+		if reads == 0 {
+			cancel()
+		}
+		_, err := w.gate.Do(ctx, task, w.action(f, 1))
+		cancel()
+		refused(t, err, effect.ErrNotApplied, "cancelled")
+		w.is(must(w.gate.Do(t.Context(), task, w.action(f, 1))), etp.Succeeded, int32(reads+1), effect.PhaseCompleted)
 	}
 }
 

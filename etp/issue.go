@@ -1,6 +1,7 @@
 package etp
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"slices"
@@ -39,7 +40,8 @@ func (c *call) propose(ctx context.Context, last *chain) (*chain, error) {
 	if err != nil {
 		return nil, ownOr(err, unobserved())
 	}
-	e.GrantID, e.Profile = grantID, c.Profile.Name()
+	// From here on the bytes are the gate's own: what is judged is what is sent.
+	e.GrantID, e.Profile, e.Body = grantID, c.Profile.Name(), bytes.Clone(e.Body)
 	if err := e.canonicalize(); err != nil {
 		return nil, err
 	}
@@ -58,7 +60,7 @@ func (c *call) propose(ctx context.Context, last *chain) (*chain, error) {
 	if err := c.store.write(ctx, func(db *conn) error { return db.begin(ch, e) }); err != nil {
 		return nil, err
 	}
-	c.owned = ch.id()
+	c.owned, c.proposed = ch.id(), e
 	return ch, nil
 }
 
@@ -81,7 +83,7 @@ func validateEffect(p Profile, e Effect) error {
 func (c *call) decide(ctx context.Context, ch *chain, e Effect) (err error) {
 	v := Verdict{Outcome: Deny, Reasons: []string{"task.out-of-scope"}}
 	if ops := c.task.Operations; len(ops) == 0 || slices.Contains(ops, e.Operation) {
-		if v, err = c.cfg.Evaluator.Evaluate(ctx, Request{c.task.Task, c.Key, ch.Proposal, e}); err != nil {
+		if v, err = c.cfg.Evaluator.Evaluate(ctx, Request{c.task.Task, c.Key, ch.Proposal, e.clone()}); err != nil {
 			return notNow("evaluator_failed", "the evaluator gave no verdict, and nothing was sent").from(err)
 		}
 	}

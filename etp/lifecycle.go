@@ -72,11 +72,15 @@ func (s *Store) PutSnapshot(ctx context.Context, key string, next Snapshot) erro
 }
 
 func (c *conn) snapshot(key string) (s Snapshot, err error) {
+	if key == c.snapshotKey {
+		return c.lastSnapshot, nil
+	}
 	var data []byte
 	if c.scan(selectSnapshot, []any{key}, &data) && json.Unmarshal(data, &s) != nil {
-		err = damaged("a snapshot is malformed")
+		return s, damaged("a snapshot is malformed")
 	}
-	return s, err
+	c.snapshotKey, c.lastSnapshot = key, s
+	return s, nil
 }
 
 func (c *conn) putSnapshot(key string, next Snapshot) error {
@@ -99,6 +103,7 @@ func (c *conn) putSnapshot(key string, next Snapshot) error {
 	}
 	data, _ := json.Marshal(next) // it holds only text and numbers
 	c.exec(upsertSnapshot, key, string(data))
+	c.lastSnapshot = next
 	return nil
 }
 
@@ -127,7 +132,7 @@ func (s *Store) Claim(ctx context.Context, claim Claim) (claimedAtMS int64, err 
 	return s.timed(ctx, claim.GrantID, func(c *conn, ch *chain) error { return c.claim(ch, claim) })
 }
 
-// timed runs a step that depends on the time, and returns that time.
+// timed runs and saves a step that depends on the time, and returns that time.
 func (s *Store) timed(ctx context.Context, grantID string, step func(*conn, *chain) error) (atMS int64, err error) {
 	err = s.write(ctx, func(c *conn) error {
 		if err := c.tick(); err != nil {
@@ -137,8 +142,10 @@ func (s *Store) timed(ctx context.Context, grantID string, step func(*conn, *cha
 		if err != nil {
 			return err
 		}
-		atMS = c.now
-		return step(c, ch)
+		if atMS, err = c.now, step(c, ch); err == nil {
+			c.save(ch)
+		}
+		return err
 	})
 	if err != nil {
 		return 0, err
@@ -183,7 +190,6 @@ func (c *conn) claim(ch *chain, claim Claim) error {
 	}
 	ch.Claim, ch.ClaimedAtMS = &claim, c.now
 	c.use("attempt", claim.AttemptID, ch)
-	c.save(ch)
 	return nil
 }
 
@@ -205,7 +211,6 @@ func (c *conn) mark(ch *chain, attemptID string) error {
 		return err
 	}
 	ch.DispatchedAtMS = new(c.now)
-	c.save(ch)
 	return nil
 }
 

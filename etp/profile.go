@@ -1,6 +1,7 @@
 package etp
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -54,6 +55,12 @@ func (e *Effect) canonicalize() error {
 		}
 	}
 	return e.checkBody()
+}
+
+func (e Effect) clone() Effect {
+	e.Arguments, e.PreState, e.Body = bytes.Clone(e.Arguments), bytes.Clone(e.PreState), bytes.Clone(e.Body)
+	e.ResourceClaim, e.ExpectedEffect = bytes.Clone(e.ResourceClaim), bytes.Clone(e.ExpectedEffect)
+	return e
 }
 
 func recode(document []byte) ([]byte, error) {

@@ -24,8 +24,8 @@ var schema = []string{
 	`CREATE TABLE etp_effects (proposal_id TEXT PRIMARY KEY, arguments BLOB, pre_state BLOB, resource_claim BLOB, expected_effect BLOB, body BLOB)`,
 	`CREATE TABLE etp_reconciliations (proposal_id TEXT NOT NULL, sequence BIGINT NOT NULL, record TEXT NOT NULL, evidence BLOB, PRIMARY KEY (proposal_id, sequence))`,
 	// A name is a kind of record and an ID that is used up.
-	`CREATE TABLE etp_names (name TEXT PRIMARY KEY, proposal_id TEXT NOT NULL)`,
-	`CREATE TABLE etp_snapshots (snapshot_key TEXT PRIMARY KEY, snapshot TEXT NOT NULL)`,
+	`CREATE TABLE etp_names (name TEXT PRIMARY KEY, proposal_id TEXT NOT NULL) KEYED`,
+	`CREATE TABLE etp_snapshots (snapshot_key TEXT PRIMARY KEY, snapshot TEXT NOT NULL) KEYED`,
 }
 
 const (
@@ -78,7 +78,7 @@ func (s *Store) checkSchema(ctx context.Context, create bool) error {
 				return
 			}
 			for _, table := range schema {
-				c.exec(strings.ReplaceAll(table, "BLOB", s.dialect.Blob))
+				c.exec(strings.NewReplacer("BLOB", s.dialect.Blob, "KEYED", s.dialect.Keyed).Replace(table))
 			}
 			c.exec(`INSERT INTO etp_meta VALUES ($1, 0, 0, 0)`, storeFormat)
 		})

@@ -16,7 +16,7 @@ import (
 	"github.com/effect-ledger/effect/internal/canon"
 )
 
-var searchDepth = flag.Int("depth", 6, "longest sequence of steps that TestInterleavings tries; from 20 on it finds no new state")
+var searchDepth = flag.Int("depth", 6, "longest sequence of steps that TestInterleavings tries; 15 exhausts the states")
 
 // dump returns every row of a store, by table.
 func dump(store *etp.Store) map[string][][]any {

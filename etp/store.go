@@ -66,6 +66,10 @@ type conn struct {
 	// Set by readMeta. now is negative if there is no trusted time.
 	now, highWater int64
 	epochs         Epochs
+
+	// The snapshot that was used last, which a claim and its marker ask for again.
+	snapshotKey  string
+	lastSnapshot Snapshot
 }
 
 func (c *conn) statement(query string) *sql.Stmt {

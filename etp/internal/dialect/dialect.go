@@ -10,6 +10,8 @@ import (
 type Dialect struct {
 	// Blob is the column type for bytes.
 	Blob string
+	// Keyed ends the definition of a table of short rows, found only by their key.
+	Keyed string
 	// Exists counts the tables named etp_meta.
 	Exists string
 	// LockSchema and Lock begin the transaction that makes the tables, and every
