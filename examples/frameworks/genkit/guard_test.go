@@ -35,7 +35,10 @@ func TestAnInterruptedToolRunsOnceOnResume(t *testing.T) {
 		t.Fatalf("got %+v, %v", paused, err)
 	}
 	for _, want := range []string{`"done"`, `"already-done"`, `"already-done"`} {
-		restart := refund.Restart(paused.Interrupts()[0], &ai.RestartOptions{ResumedMetadata: map[string]any{"approved": true}})
+		restart, err := refund.RestartWith(paused.Interrupts()[0], ai.WithResumedMetadata[Refund](map[string]any{"approved": true}))
+		if err != nil {
+			t.Fatal(err)
+		}
 		told, err := genkit.GenerateText(ctx, g, ai.WithModel(model), ai.WithTools(refund), ai.WithMessages(paused.History()...), ai.WithToolRestarts(restart))
 		if err != nil || !strings.Contains(told, want) || runs != 1 {
 			t.Fatalf("the model got %s, %v, after %d runs; want %s", told, err, runs, want)
