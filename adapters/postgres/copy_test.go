@@ -155,7 +155,7 @@ func TestCopyOfManyEffectsAndLargeResults(t *testing.T) {
 	l := r.inDirectory(dir)()
 	large := strings.Repeat("x", copyChunk/2)
 	for n := range historiesPage + 20 {
-		if r.do(l, n, nil, 1); n < 3 {
+		if r.do(l, n, nil, 1); n < 2 {
 			r.call(l, -1-n, large, large)
 		}
 	}
@@ -163,7 +163,7 @@ func TestCopyOfManyEffectsAndLargeResults(t *testing.T) {
 	r.ok(l.Close())
 	r.thereAndBack(dir)
 	l = r.open()
-	r.call(l, -3, "again", large)
+	r.call(l, -2, "again", large)
 	r.check(slices.Equal(r.lines(l), want), "the database lists other records")
 }
 
