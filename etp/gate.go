@@ -171,6 +171,10 @@ func (c *call) step(ctx context.Context, ch *chain) (next *chain, done bool, err
 		return next, false, err
 	}
 	switch state := ch.state(); {
+	case state == Withdrawn && !ch.Lapsed:
+		// A claim from just before the expiry may not have been committed yet, so
+		// only the write lock can say that there is none.
+		next, err = c.store.withdraw(context.WithoutCancel(ctx), ch.id(), false)
 	case state.clear() && ch.id() != c.owned && c.proposes && !ch.refuses(c.request, c.taskID):
 		next, err = c.propose(ctx, ch)
 	case state.inFlight() && c.executes:

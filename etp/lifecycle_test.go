@@ -1,6 +1,7 @@
 package etp_test
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"github.com/effect-ledger/effect/etp/internal/etptest"
 	"github.com/effect-ledger/effect/etp/postgres"
 	"github.com/effect-ledger/effect/etp/sqlite"
+	"github.com/effect-ledger/effect/internal/pgtest"
 )
 
 // TestLifecycle covers the store's rules that upstream's cases leave out.
@@ -141,4 +143,16 @@ func TestOpenLeavesAnotherFileAlone(t *testing.T) {
 	if refused(t, err, effect.ErrUnavailable, "store_unavailable"); errors.Is(err, fs.ErrNotExist) || string(must(os.ReadFile(path))) != text {
 		t.Error("the file was changed")
 	}
+}
+
+func TestMarkerSurvivesACrashOfPostgreSQL(t *testing.T) {
+	server := pgtest.Private(t, "synchronous_commit = off", "wal_writer_delay = 10s")
+	w := newWorld(t, etp.Config{Store: etptest.Open(t, server.DSN(t), etp.StoreConfig{})})
+	w.reply = func(context.Context) error { return server.Crash() }
+	_, err := w.do("k")
+	refused(t, err, effect.ErrUnknown, "receipt_not_recorded")
+	ok(t, server.Resume())
+	r, err := w.do("k")
+	refused(t, err, effect.ErrUnknown, "still_unknown")
+	w.is(r, etp.StillUnknown, 1, "")
 }
