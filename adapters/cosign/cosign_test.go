@@ -85,7 +85,7 @@ func TestALedgerKeyAloneCannotMakeACheckpointPass(t *testing.T) {
 				cfg.Cosigner = auditor
 				l := must(effect.Open(dir, cfg))
 				defer l.Close()
-				if _, err := l.Verify(t.Context()); want == "" && err != nil || want != "" && !(errors.Is(err, effect.ErrIntegrity) && strings.Contains(err.Error(), want)) {
+				if _, err := l.Verify(t.Context()); (err == nil) != (want == "") || err != nil && (!errors.Is(err, effect.ErrIntegrity) || !strings.Contains(err.Error(), want)) {
 					t.Errorf("got %v, want %q", err, want)
 				}
 			}

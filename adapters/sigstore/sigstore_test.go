@@ -18,6 +18,7 @@ import (
 	"github.com/secure-systems-lab/go-securesystemslib/encrypted"
 	"github.com/sigstore/sigstore/pkg/cryptoutils"
 	"github.com/sigstore/sigstore/pkg/signature"
+	"github.com/youmark/pkcs8"
 
 	"github.com/effect-ledger/effect"
 	"github.com/effect-ledger/effect/adapters/sigstore"
@@ -76,6 +77,14 @@ func TestALedgerRotatesFromAnEncryptedKeyToASigner(t *testing.T) {
 func TestAnEmptyPassphraseIsAPassphrase(t *testing.T) {
 	none := func() ([]byte, error) { return nil, nil }
 	must(sigstore.EncryptedKey(keyFile(t, encrypt(newKey(), "")), none).Key(t.Context()))
+}
+
+func TestAnEncryptedPKCS8KeyIsRead(t *testing.T) {
+	key := newKey()
+	text := pem.EncodeToMemory(&pem.Block{Type: "ENCRYPTED PRIVATE KEY", Bytes: must(pkcs8.MarshalPrivateKey(key, []byte("canary"), nil))})
+	if !key.Equal(must(sigstore.EncryptedKey(keyFile(t, string(text)), passphrase("canary")).Key(t.Context()))) {
+		t.Error("another key was read")
+	}
 }
 
 type brokenSigner struct{ signature.Signer }

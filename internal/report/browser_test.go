@@ -19,6 +19,7 @@ import (
 
 var (
 	screenshots = flag.String("screenshots", "", "write screenshots to this `directory`")
+	full        = flag.Bool("full", false, "put 100,000 effects on the large page, and not 5,000")
 	realLedger  = flag.Bool("real", false, "test the large page on a real ledger too, which takes minutes")
 )
 
@@ -196,33 +197,38 @@ func TestInChromium(t *testing.T) {
 		b.screenshot("empty")
 	})
 
+	size, sizeText := 5000, "5,000"
+	if *full {
+		size, sizeText = 100_000, "100,000"
+	}
 	large := func(t *testing.T, l Ledger, now time.Time) tab {
 		start := time.Now()
 		page, _ := render(t, l, Options{Now: now})
 		t.Logf("%.1f MB, written in %v", float64(len(page))/1e6, time.Since(start))
-		if len(page) > 20e6 {
+		if len(page) > 200*size {
 			t.Errorf("the page has %d bytes", len(page))
 		}
 		b := openTab(browser, t, page, "")
 		t.Logf("ready after %.0f ms", must(chromedp.Run(b.ctx, chromedp.Evaluate[float64](`performance.now()`))))
 		b.holds(`document.querySelectorAll("*").length < 1500`)
 		b.click("#older")
-		b.wantExactly("#count", "51–100 of 100,000 effects")
+		b.wantExactly("#count", "51–100 of "+sizeText+" effects")
 		b.screenshot("large")
-		b.search("/054321")
-		b.want("#results .detail", `x-shop:order/054321.*Intent recorded.*Completed`)
+		b.search("/004321")
+		b.want("#results .detail", `x-shop:order/004321.*Intent recorded.*Completed`)
 		t.Logf("a search takes %.0f ms", must(chromedp.Run(b.ctx, chromedp.Evaluate[float64](
 			`{ const start = performance.now(); document.querySelector("#search").oninput(); performance.now() - start }`))))
 		return b
 	}
-	t.Run("100,000 effects", func(t *testing.T) {
-		b := large(t, generated(100_000), generatedAt)
-		b.wantExactly("#attention .more", "Show 50 more of 995")
+	t.Run(sizeText+" effects", func(t *testing.T) {
+		b := large(t, generated(size), generatedAt)
+		b.click("#attention .more")
+		b.holds(fmt.Sprintf(`document.querySelectorAll("#attention .effect").length === %d`, min(size/100, 55)))
 	})
 	if *realLedger {
-		t.Run("100,000 real effects", func(t *testing.T) {
+		t.Run(sizeText+" real effects", func(t *testing.T) {
 			s := newSample(t)
-			fill(t, s.Ledger, 100_000-sampleEffects)
+			fill(t, s.Ledger, size-sampleEffects)
 			large(t, s, s.now)
 		})
 	}

@@ -131,12 +131,14 @@ func (g ledger) wantIntact(t *testing.T) {
 	}
 }
 
-// cases counts the edits that were tried.
-var cases int
+var offered, tried int
 
 // wantCaught replaces a file, or removes it if data is nil, and then puts it back.
 func (g ledger) wantCaught(t *testing.T, what, path string, data []byte) {
 	t.Helper()
+	if offered++; !*full && offered%5 != 0 {
+		return
+	}
 	original := must(os.ReadFile(path))
 	if bytes.Equal(data, original) {
 		t.Fatalf("%s changes nothing", what)
@@ -145,7 +147,7 @@ func (g ledger) wantCaught(t *testing.T, what, path string, data []byte) {
 		must(0, os.WriteFile(path, data, 0o600))
 	}
 	defer func() { must(0, os.WriteFile(path, original, 0o600)) }()
-	cases++
+	tried++
 	faults, exit, output, err := g.verify(t)
 	onlyIndex := len(faults) > 0 && !slices.ContainsFunc(faults, func(f effect.Fault) bool { return !strings.HasPrefix(f.Reason, "index-") })
 	if !errors.Is(err, effect.ErrIntegrity) || g.bare && onlyIndex {

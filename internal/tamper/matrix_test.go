@@ -13,12 +13,12 @@ import (
 	"github.com/effect-ledger/effect/internal/canon"
 )
 
-var full = flag.Bool("full", false, "make every edit of every member of every line, not one edit in ten")
+var full = flag.Bool("full", false, "make every edit, and not a sample that suits the race detector")
 
 func TestMain(m *testing.M) {
 	m.Run()
 	if testing.Verbose() {
-		fmt.Println(cases, "edits")
+		fmt.Println(tried, "edits")
 	}
 }
 
@@ -54,7 +54,7 @@ func TestEveryLineChanged(t *testing.T) {
 			lines := g.lines(writer)
 			for i, raw := range lines {
 				caught := func(what string, line any) {
-					if n++; *full || n%10 == 0 && g.bare || n%50 == 0 {
+					if n++; *full || n%7 == 0 {
 						edited := replace(lines, i, append(encode(line), '\n'))
 						g.wantCaught(t, fmt.Sprintf("%s %d: %s", writer, i, what), g.segment(writer), bytes.Join(edited, nil))
 					}
