@@ -38,7 +38,7 @@ func (e *Error) Is(target error) bool {
 	switch target {
 	case ErrDenied, ErrReview, effect.ErrInvalid, effect.ErrConflict, effect.ErrFailed, effect.ErrNotApplied, effect.ErrAbsent,
 		effect.ErrUnknown, effect.ErrInFlight, effect.ErrNoResult, effect.ErrIntegrity, effect.ErrUnavailable:
-		return target == e.Class //nolint:errorlint // a class is never wrapped
+		return target == e.Class
 	}
 	return errors.Is(e.Cause, target)
 }

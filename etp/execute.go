@@ -28,8 +28,9 @@ func (c *call) execute(ctx context.Context, ch *chain) (*chain, error) {
 	if ctx.Err() != nil {
 		return nil, cancelled(ctx)
 	}
-	e, err := c.proposed, error(nil)
-	if c.owned != ch.id() || e.Arguments == nil {
+	e := c.proposed
+	if e.GrantID != ch.Grant.ID {
+		var err error
 		if e, err = read(ctx, c.store, func(db *conn) (Effect, error) { return db.effect(ch) }); err != nil {
 			return nil, err
 		}

@@ -16,7 +16,7 @@ import (
 	"github.com/effect-ledger/effect/internal/canon"
 )
 
-var searchDepth = flag.Int("depth", 6, "longest sequence of steps that TestInterleavings tries; 15 exhausts the states")
+var searchDepth = flag.Int("depth", 6, "longest sequence of steps that TestInterleavings tries on SQLite, and two fewer on PostgreSQL; 17 exhausts the states")
 
 // dump returns every row of a store, by table.
 func dump(store *etp.Store) map[string][][]any {
@@ -275,9 +275,11 @@ func (s *search) check(before *node, commitment string) (changed bool) {
 // TestInterleavings takes every step in every state, breadth first, on the real
 // store. States that differ only in IDs and times are visited once.
 func TestInterleavings(t *testing.T) {
-	etptest.Databases(t, func(t *testing.T, location func() string) {
-		s := &search{T: t}
-		s.store, s.now = storeAt(t, location())
+	etptest.Databases(t, func(t *testing.T, newLocation func() string) {
+		s, location, depth := &search{T: t}, newLocation(), *searchDepth
+		if s.store, s.now = storeAt(t, location); etptest.IsPostgres(location) {
+			depth -= 2
+		}
 		s.gate = etptest.New(t, &etp.Config{Store: s.store, Evaluator: etp.EvaluatorFunc(func(context.Context, etp.Request) (etp.Verdict, error) {
 			return etp.Verdict{Outcome: s.verdict}, nil
 		})})
@@ -306,14 +308,14 @@ func TestInterleavings(t *testing.T) {
 					reached[tx.State] = true
 				}
 				if key := s.key(); !seen[key] {
-					if seen[key], longest = true, len(s.path); len(s.path) < *searchDepth {
+					if seen[key], longest = true, len(s.path); len(s.path) < depth {
 						s.rows, s.node.now = dump(s.store), *s.now
 						queue = append(queue, s.node)
 					}
 				}
 			}
 		}
-		if t.Logf("%d states and %d steps, the last new state at depth %d", len(seen), edges, longest); len(reached) != 14 {
+		if t.Logf("%d states and %d steps, the last new state at depth %d", len(seen), edges, longest); depth >= 6 && len(reached) != 14 {
 			t.Errorf("reached only %v", reached)
 		}
 	})

@@ -18,8 +18,8 @@ import (
 var writeStored = flag.String("write-store", "", "write a store for TestStoredStores into this new folder of testdata")
 
 // openStored opens the store and ledger in dir, at a time that is the same on every run.
-func openStored(t *testing.T, dir string, minutes time.Duration) *world {
-	clock := func() time.Time { return time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC).Add(minutes * time.Minute) }
+func openStored(t *testing.T, dir string, later time.Duration) *world {
+	clock := func() time.Time { return time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC).Add(later) }
 	store := etptest.Open(t, filepath.Join(dir, "etp.db"), etp.StoreConfig{Clock: clock})
 	ledger := must(effect.Open(dir, effect.Config{
 		Scope: effect.Scope{Project: "shop"}, Key: effect.KeySigner(ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))),
@@ -59,7 +59,7 @@ func TestStoredStores(t *testing.T) {
 	for _, source := range stored {
 		dir := t.TempDir()
 		ok(t, os.CopyFS(dir, os.DirFS(source)))
-		w := openStored(t, dir, 10)
+		w := openStored(t, dir, 10*time.Minute)
 		if r := must(w.do("done")); string(r.Value) != `"refund 1 of 12.5"` || r.Receipt.Status != effect.StatusCompleted || w.sent.Load() != 0 {
 			t.Fatalf("the finished action gave %+v", r)
 		}
