@@ -69,6 +69,11 @@ type function struct {
 	load      func(body []byte) (func(context.Context) (any, error), error)
 	verifiers []effect.EffectVerifier
 	scope     effect.Scope
+
+	// run is fn with the arguments whose document is loaded. Each call of the gate
+	// has its own copy, from bind, so they are decoded once.
+	run    func(context.Context) (any, error)
+	loaded string
 }
 
 // bind gives a function's profile the gate's verifiers.
@@ -133,7 +138,14 @@ func (f *function) Validate(e Effect) error {
 			return invalid("invalid_action", "in Function.Verify: %v", err)
 		}
 	}
-	_, err := f.load(e.Body)
+	return f.decode(e)
+}
+
+func (f *function) decode(e Effect) (err error) {
+	if f.run == nil || f.loaded != string(e.Arguments) {
+		f.run, err = f.load(e.Body)
+		f.loaded = string(e.Arguments)
+	}
 	return err
 }
 
@@ -149,11 +161,10 @@ func (f *function) Observe(ctx context.Context, _ Effect) (json.RawMessage, erro
 }
 
 func (f *function) Dispatch(ctx context.Context, a Attempt) Report {
-	run, err := f.load(a.Body)
-	if err != nil {
+	if err := f.decode(a.Effect); err != nil {
 		return Report{Outcome: NotDispatched, Evidence: map[string]any{"sent": false}, Err: err}
 	}
-	value, err := run(ctx)
+	value, err := f.run(ctx)
 	r, returned := Report{Outcome: Unknown, Err: err}, "error"
 	switch mark := dispatch.MarkOf(err); {
 	case err == nil:
