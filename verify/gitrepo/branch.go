@@ -59,17 +59,17 @@ func (r *Repo) Commit(ctx context.Context, l *effect.Ledger, c Commit, opts ...e
 			return "", effect.NotApplied(err)
 		}
 		args, err := v.stage(ctx, c)
-		if err != nil {
+		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return "", effect.NotApplied(err)
 		}
 		out, gitErr := v.write(ctx, trailer.Add(c.Message, id), args...)
-		if gitErr != nil && noChanges.MatchString(out) {
+		refused := exited(gitErr)
+		if refused && noChanges.MatchString(out) {
 			gitErr = errors.New("there is nothing to commit; stage a change, or set Paths or AllowEmpty")
 		}
-		// git has ended, so the branch says for good what it did.
 		ctx = context.WithoutCancel(ctx)
 		after, err := v.ref(ctx, branch)
-		if err == nil && gitErr != nil && after == before {
+		if err == nil && refused && after == before {
 			return "", effect.NotApplied(gitErr)
 		}
 		made, findErr := v.findCommit(ctx, after, id)

@@ -171,3 +171,16 @@ func TestLostCommitIDComesFromTheVerifier(t *testing.T) {
 	check(t, err)
 	equal(t, "the commit", sha, r.Git("rev-parse", "HEAD"))
 }
+
+// The program may be a launcher, as on Windows, whose git goes on without it.
+func TestGitThatWasStoppedMayYetWrite(t *testing.T) {
+	r := gittest.Init(t)
+	sha := r.Commit("first")
+	r.Write("launcher", "#!/bin/sh\nkill -9 $$\n")
+	repo := &gitrepo.Repo{Dir: r.Dir, Git: r.Path("launcher")}
+	l := effecttest.Open(t, repo.Verifiers()...)
+	_, _, err := repo.Commit(t.Context(), l, gitrepo.Commit{Branch: "main", Message: "m", AllowEmpty: true, Context: release})
+	wantError(t, err, effect.ErrUnknown)
+	_, _, err = repo.Tag(t.Context(), l, gitrepo.Tag{Name: "v1", Object: sha})
+	wantError(t, err, effect.ErrUnknown)
+}

@@ -5,15 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/effect-ledger/effect"
 	"github.com/effect-ledger/effect/internal/gitcmd"
-	"github.com/effect-ledger/effect/verify"
 )
 
 // A Push is one ref to move on a remote. All but Links is its identity.
@@ -87,23 +83,20 @@ func (v *view) checkPush(ctx context.Context, p Push) (effect.Observation, error
 	if err != nil {
 		return effect.Observation{}, err
 	}
-	isTag, only := strings.HasPrefix(p.Ref, tags), "--heads"
-	if isTag {
-		only = "--tags"
-	}
-	list, err := v.git.Run(ctx, "", "ls-remote", only, "--", source, p.Ref, p.Ref+"^{}")
+	refs, complete, err := source.list(ctx, p.Ref)
 	if err != nil {
-		return effect.Observation{}, remoteError(err)
+		return effect.Observation{}, err
 	}
-	refs := listedRefs(list)
 	tip := refs[p.Ref]
 	evidence := map[string]any{"remote": p.Remote, "ref": p.Ref, "object": p.Object, "tip": tip}
 	switch {
 	case tip == p.Object, refs[p.Ref+"^{}"] == p.Object:
 		return effect.Found(effect.StateMatch, evidence), nil
+	case !complete:
+		return effect.Undetermined(effect.MalformedResponse, evidence), nil
 	case tip == "":
 		return effect.NotFound(evidence), nil
-	case isTag || !v.isID(tip):
+	case strings.HasPrefix(p.Ref, tags) || !v.isID(tip):
 		return effect.Undetermined(effect.EvidenceConflict, evidence), nil
 	}
 
@@ -131,61 +124,4 @@ func (v *view) checkPush(ctx context.Context, p Push) (effect.Observation, error
 		}
 	}
 	return effect.NotFound(evidence), nil
-}
-
-// pushedTo returns what to give git to read from where it pushes for remote. A
-// remote may fetch from a mirror, which would answer for another repository.
-func (v *view) pushedTo(ctx context.Context, remote string) (string, error) {
-	pushURLs, err := v.git.Read(ctx, "", "remote", "get-url", "--push", "--all", "--", remote)
-	if err != nil {
-		return "", err
-	}
-	if strings.Count(pushURLs, "\n") != 1 {
-		return "", fmt.Errorf("the remote %q pushes to several URLs; give each its own remote", remote)
-	}
-	if fetchURL, err := v.git.Read(ctx, "", "remote", "get-url", "--", remote); err != nil || fetchURL == pushURLs {
-		return remote, err // by name, the remote's other settings apply
-	}
-	return strings.TrimSuffix(pushURLs, "\n"), nil
-}
-
-// fetchAside fetches ref's new objects into scratch, and returns a git that sees
-// them beside the repository's own. The repository is left as it was.
-func (v *view) fetchAside(ctx context.Context, scratch, source, ref string) (gitcmd.Git, error) {
-	git := v.git
-	git.Env = append(slices.Clip(git.Env), "GIT_OBJECT_DIRECTORY="+scratch)
-	if err := os.Mkdir(filepath.Join(scratch, "info"), 0o700); err != nil {
-		return git, err
-	}
-	if err := os.WriteFile(filepath.Join(scratch, "info", "alternates"), []byte(v.db.Dir+"\n"), 0o600); err != nil {
-		return git, err
-	}
-	_, err := git.Run(ctx, "", "fetch", "--quiet", "--refmap=", "--no-tags", "--no-prune", "--no-write-fetch-head",
-		"--no-recurse-submodules", "--no-auto-gc", "--no-write-commit-graph", "--", source, ref)
-	return git, remoteError(err)
-}
-
-var (
-	httpStatus = regexp.MustCompile(`returned error: (\d{3})`)
-	denied     = regexp.MustCompile(`Authentication failed|could not read (Username|Password)|Permission denied|Host key verification failed`)
-	noRemote   = regexp.MustCompile(`(?i)repository.* not found|does not appear to be a git repository`)
-)
-
-// remoteError gives a git that failed to talk to a remote its reason.
-func remoteError(err error) error {
-	exit, ran := errors.AsType[*gitcmd.Error](err)
-	if !ran {
-		return err
-	}
-	reason := effect.NetworkError
-	switch status := httpStatus.FindStringSubmatch(exit.Stderr); {
-	case status != nil:
-		code, _ := strconv.Atoi(status[1]) // three digits
-		reason = verify.Reply{Status: code}.Reason()
-	case denied.MatchString(exit.Stderr):
-		reason = effect.AuthDenied
-	case noRemote.MatchString(exit.Stderr):
-		reason = effect.ContainerUnreadable
-	}
-	return fmt.Errorf("%w: %w", reason, err)
 }

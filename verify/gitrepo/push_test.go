@@ -2,6 +2,7 @@ package gitrepo_test
 
 import (
 	"net/http"
+	"net/http/cgi"
 	"net/http/httptest"
 	"os"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/effect-ledger/effect"
 	"github.com/effect-ledger/effect/effecttest"
 	"github.com/effect-ledger/effect/internal/gittest"
+	"github.com/effect-ledger/effect/internal/testenv"
 	"github.com/effect-ledger/effect/verify/gitrepo"
 )
 
@@ -148,5 +150,49 @@ func TestPushHelper(t *testing.T) {
 	} {
 		_, err := repo.Push(t.Context(), l, bad)
 		wantError(t, err, effect.ErrInvalid)
+	}
+}
+
+// The usual way to fetch through a mirror rewrites the very URL that pushes go to.
+func TestPushIsNotCheckedAtAMirrorThatReplacesItsURL(t *testing.T) {
+	upstream, r := withRemote(t)
+	mirror := upstream.Clone("--bare")
+	r.Git("remote", "set-url", "origin", upstream.Dir)
+	r.Git("config", "url."+mirror.Dir+".insteadOf", upstream.Dir)
+	r.Git("config", "url."+upstream.Dir+".pushInsteadOf", upstream.Dir)
+	sha := r.Commit("second")
+	r.Git("push", "-q", "origin", "main")
+	r.Git("push", "-q", mirror.Dir, "main:mirrored")
+	expect(t, open(r), pushed(mainRef, sha), effect.StateMatch)
+	expect(t, open(r), pushed("refs/heads/mirrored", sha), absent)
+
+	colleague := upstream.Clone()
+	colleague.Commit("on top")
+	colleague.Git("push", "-q")
+	expect(t, open(r), pushed(mainRef, sha), effect.StateMatch)
+}
+
+func TestWebPageIsNotAnEmptyRemote(t *testing.T) {
+	r, empty := gittest.Init(t), gittest.Init(t, "--bare")
+	req := pushed(mainRef, r.Commit("first"))
+	backend := &cgi.Handler{
+		Path: testenv.Program(t, "git"), Args: []string{"http-backend"},
+		Env: []string{"GIT_PROJECT_ROOT=" + empty.Dir, "GIT_HTTP_EXPORT_ALL=1"},
+	}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case strings.HasPrefix(r.URL.Path, "/login/"):
+			_, _ = w.Write([]byte("<html>Sign in</html>\n"))
+		case !strings.HasPrefix(r.URL.Path, "/blank/"):
+			backend.ServeHTTP(w, r)
+		}
+	}))
+	defer server.Close()
+	for path, want := range map[string]effect.Reason{"/": absent, "/login": effect.NetworkError, "/blank": effect.MalformedResponse} {
+		r.Git("config", "remote.origin.url", server.URL+path)
+		for _, version := range []string{"0", "2"} {
+			r.Git("config", "protocol.version", version)
+			expect(t, open(r), req, want)
+		}
 	}
 }

@@ -34,9 +34,23 @@ func isRef(name, prefix string) bool {
 // ref returns the ID that HEAD or a full ref name holds, or "" if there is no
 // such ref. A ref that cannot be read is an error, where go-git says "not found".
 func (v *view) ref(ctx context.Context, name string) (string, error) {
-	if !v.native {
-		return v.refFromGit(ctx, name)
+	var id string
+	var err error
+	if v.native {
+		id, err = v.refFromFiles(name)
+	} else {
+		id, err = v.refFromGit(ctx, name)
 	}
+	if id == "" && err == nil {
+		// git always writes a header there, yet takes an empty file for no refs.
+		if info, err := os.Stat(filepath.Join(v.CommonDir, "packed-refs")); err == nil && info.Size() == 0 {
+			return "", errors.New("packed-refs is empty, as after a power loss; restore it, or delete it if no ref is lost")
+		}
+	}
+	return id, err
+}
+
+func (v *view) refFromFiles(name string) (string, error) {
 	for range maxSymbolicDepth {
 		dir := v.CommonDir
 		if name == "HEAD" {

@@ -29,8 +29,8 @@ type Tag struct {
 
 // Tag runs git tag as an effect, and returns the ID that the tag holds: that of
 // the tag object if it is annotated. It never moves a tag. One that is there
-// already completes the effect if it is of the same object, and is
-// [effect.ErrNotApplied] if not.
+// already completes the effect if it is of the same object, with a good signature
+// if Sign is set, and is [effect.ErrNotApplied] if not.
 func (r *Repo) Tag(ctx context.Context, l *effect.Ledger, t Tag, opts ...effect.Option) (string, effect.Receipt, error) {
 	switch {
 	case !isRef(tags+t.Name, tags):
@@ -53,12 +53,16 @@ func (r *Repo) Tag(ctx context.Context, l *effect.Ledger, t Tag, opts ...effect.
 			args = append(args, "--sign")
 		}
 		_, gitErr := v.write(ctx, trailer.Add(t.Message, id), append(args, "--", t.Name, t.Object)...)
-		// git has ended, so the ref says for good what it did.
 		tag, peeled, err := v.readTag(context.WithoutCancel(ctx), t.Name)
+		ours, fits := gitErr == nil || trailer.Has(tag.message(), id), err == nil && isTagOf(tag, peeled, t.Object)
+		if fits && !ours && t.Sign {
+			obs, _ := v.verifyTag(ctx, effect.VerifyRequest{Target: spec.Target, Expect: spec.Expect})
+			fits = obs.Result == effect.Present
+		}
 		switch {
-		case err == nil && (tag.id == t.Object || peeled.id == t.Object):
+		case fits:
 			return tag.id, nil
-		case err == nil && gitErr != nil && !trailer.Has(tag.message(), id):
+		case err == nil && !ours && exited(gitErr):
 			return "", effect.NotApplied(gitErr)
 		}
 		return "", errors.Join(errors.New("cannot tell what git tag did"), gitErr, err)
@@ -77,6 +81,11 @@ func (v *view) readTag(ctx context.Context, name string) (tag, peeled object, er
 		peeled, err = v.peel(ctx, tag)
 	}
 	return tag, peeled, err
+}
+
+// isTagOf reports that id is the tag, what it names, or what that leads to.
+func isTagOf(tag, peeled object, id string) bool {
+	return id == tag.id || id == peeled.id || tag.kind == plumbing.TagObject && slices.Equal(tag.headers("object"), []string{id})
 }
 
 func (v *view) verifyTag(ctx context.Context, req effect.VerifyRequest) (effect.Observation, error) {
@@ -104,7 +113,7 @@ func (v *view) verifyTag(ctx context.Context, req effect.VerifyRequest) (effect.
 	}
 	// A signature on a tag of another name says nothing about this name.
 	renamed := req.Expect.Signed && annotated && !slices.Equal(tag.headers("tag"), []string{name})
-	if renamed || want != "" && want != tag.id && want != peeled.id {
+	if renamed || want != "" && !isTagOf(tag, peeled, want) {
 		evidence["signature"], evidence["signatureRequired"] = string(unchecked), req.Expect.Signed
 		return effect.Undetermined(effect.EvidenceConflict, evidence), nil
 	}

@@ -136,3 +136,40 @@ func FuzzPackedRefs(f *testing.F) {
 		}
 	})
 }
+
+func TestUnsignedTagDoesNotStandInForASignedOne(t *testing.T) {
+	r := gittest.Init(t)
+	sha := r.Commit("first")
+	r.Git("tag", "light")
+	r.Git("tag", "-m", "message", "annotated")
+	repo := open(r)
+	l := effecttest.Open(t, repo.Verifiers()...)
+	for _, name := range []string{"light", "annotated"} {
+		_, _, err := repo.Tag(t.Context(), l, gitrepo.Tag{Name: name, Object: sha, Message: "m", Sign: true})
+		wantError(t, err, effect.ErrNotApplied)
+	}
+}
+
+func TestTagOfATag(t *testing.T) {
+	r := gittest.Init(t)
+	r.Commit("first")
+	r.Git("tag", "-m", "message", "v1")
+	repo := open(r)
+	l := effecttest.Open(t, repo.Verifiers()...)
+	object, receipt, err := repo.Tag(t.Context(), l, gitrepo.Tag{Name: "latest", Object: r.Git("rev-parse", "v1"), Message: "m"})
+	check(t, err)
+	equal(t, "the object", object, r.Git("rev-parse", "latest"))
+	equal(t, "Verified", receipt.Verified, true)
+}
+
+func TestEmptiedPackedRefsIsNeverAbsent(t *testing.T) {
+	for _, format := range []string{"sha1", "sha256"} {
+		r := gittest.Init(t, "--object-format="+format)
+		r.Commit(marked)
+		r.Git("tag", "v1")
+		r.Git("pack-refs", "--all")
+		r.Write(".git/packed-refs", "")
+		expect(t, open(r), tag("v1"), effect.ContainerUnreadable)
+		expect(t, open(r), onBranch("main"), effect.ContainerUnreadable)
+	}
+}

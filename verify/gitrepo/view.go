@@ -85,6 +85,13 @@ func (v *view) anyRemote(key string, match func(value string) bool) bool {
 	return false
 }
 
+// exited reports that git failed and has ended, so its refs say for good what it
+// did. A program that was stopped may be a launcher, whose git is still at work.
+func exited(err error) bool {
+	_, ok := errors.AsType[*gitcmd.Error](err)
+	return ok
+}
+
 // write runs a git command that changes the repository. By default git syncs
 // neither loose objects nor refs, so a power loss could undo a completed effect.
 func (v *view) write(ctx context.Context, stdin string, args ...string) (string, error) {
