@@ -170,9 +170,7 @@ func TestUnusableTrackersSayWhy(t *testing.T) {
 func TestThroughGH(t *testing.T) {
 	g := newGitHub(t)
 	g.cfg.GH = testenv.Program(t, "gh")
-	t.Setenv("GH_CONFIG_DIR", t.TempDir())
-	t.Setenv("XDG_STATE_HOME", t.TempDir())
-	t.Setenv("DBUS_SESSION_BUS_ADDRESS", "unix:path="+t.TempDir()+"/none") // keeps gh from the user's keychain
+	isolateGH(t)
 	t.Setenv("GH_FORCE_TTY", "1")
 	equal(t, "the access with a token", g.expect(closed, absent)["access"], "http-api")
 
@@ -219,4 +217,36 @@ func TestThroughGH(t *testing.T) {
 		return err == nil
 	})
 	g.expect(closed, effect.ServerError)
+}
+
+func TestEnvironmentTokenDoesNotPassToTheNextTracker(t *testing.T) {
+	customer := newGitHub(t)
+	t.Setenv("GITHUB_TOKEN", token)
+	second := customer.cfg.Trackers[0]
+	second.Token = ""
+	for _, broken := range []tracker.Tracker{{Remote: "missing"}, {Remote: "missing", Forge: tracker.GitHub}} {
+		cfg := tracker.Config{Dir: gittest.Init(t).Dir, GH: "no-such-gh", Trackers: []tracker.Tracker{broken, second}}
+		expect(t, cfg, closed, effect.TrackerBlocked)
+		equal(t, "what the customer's host got", customer.takeRequests(), "[]")
+	}
+	customer.cfg.Trackers = []tracker.Tracker{{Remote: "missing", Forge: tracker.Gitea}, second}
+	customer.expect(closed, absent)
+}
+
+func TestGHTakesNoEnvironmentTokenToAnotherHost(t *testing.T) {
+	internal, customer := newGitHub(t), newGitHub(t)
+	isolateGH(t)
+	t.Setenv("GH_ENTERPRISE_TOKEN", token)
+	t.Setenv("GITHUB_ENTERPRISE_TOKEN", token)
+	cfg := tracker.Config{GH: testenv.Program(t, "gh"), Trackers: []tracker.Tracker{
+		{Remote: internal.URL + "/acme/internal", Forge: tracker.GitHub}, {Remote: customer.URL + "/acme/shop", Forge: tracker.GitHub},
+	}}
+	expect(t, cfg, closed, effect.AuthDenied)
+	equal(t, "what the customer's host got", customer.takeRequests(), "[]")
+}
+
+func isolateGH(t *testing.T) {
+	t.Setenv("GH_CONFIG_DIR", t.TempDir())
+	t.Setenv("XDG_STATE_HOME", t.TempDir())
+	t.Setenv("DBUS_SESSION_BUS_ADDRESS", "unix:path="+t.TempDir()+"/none") // keeps gh from the user's keychain
 }

@@ -21,6 +21,8 @@ type site struct {
 	cfg   *Config
 	api   *url.URL
 	pause *pause
+	// ownsEnv says that the environment's tokens are for this host.
+	ownsEnv bool
 }
 
 func (s *site) serves(forge Forge, repository string) bool {
@@ -35,11 +37,22 @@ func resolve(cfg *Config) (usable []*site, err error) {
 	}
 	var located []*site
 	var problems []error
+	// lost has the forges of the trackers whose hosts are not known; "" may be either.
+	var lost []Forge
 	for i, t := range trackers {
 		s, err := locate(cfg, t)
 		if err == nil {
+			// The environment has one token for each forge, which is taken to be for
+			// the host of that forge's first tracker, even one that cannot be used.
+			if first := slices.IndexFunc(located, func(o *site) bool { return o.Forge == s.Forge }); first >= 0 {
+				s.ownsEnv = located[first].ownsEnv && sameOrigin(located[first].api, s.api)
+			} else {
+				s.ownsEnv = !slices.ContainsFunc(lost, func(f Forge) bool { return f == s.Forge || f != GitHub && f != Gitea })
+			}
 			err = s.gainAccess(located)
 			located = append(located, s)
+		} else {
+			lost = append(lost, t.Forge)
 		}
 		if err != nil {
 			problems = append(problems, fmt.Errorf("tracker %d: %w", i+1, err))
@@ -107,13 +120,12 @@ func remoteURL(dir, name string) (string, error) {
 	return "", fmt.Errorf("%s has no remote %q", at.Top, name)
 }
 
-// gainAccess picks the token, or else gh. The environment has one token for each
-// forge, which is taken to be for the host of that forge's first tracker.
+// gainAccess picks the token, or else gh.
 func (s *site) gainAccess(earlier []*site) error {
 	variable := strings.ToUpper(string(s.Forge)) + "_TOKEN"
 	s.Token = trimToken(s.Token)
 	hint := "set Token"
-	if first := slices.IndexFunc(earlier, func(o *site) bool { return o.Forge == s.Forge }); first < 0 || sameOrigin(earlier[first].api, s.api) {
+	if s.ownsEnv {
 		s.Token = cmp.Or(s.Token, trimToken(os.Getenv("AIWG_"+variable)), trimToken(os.Getenv(variable)))
 		hint += " or " + variable
 	}

@@ -47,7 +47,7 @@ type search struct {
 	foreign bool
 	// timely is the actor's, has no marker, and is within the heuristic window.
 	timely *listedComment
-	// unmarked says that the actor posted the very payload since the intent.
+	// unmarked says that the actor posted the very payload, or the pinned body, since the intent.
 	unmarked bool
 }
 
@@ -114,7 +114,7 @@ func (s *search) consider(c *listedComment) {
 	case !ours && s.Actor != "":
 	case ours && s.inWindow(c.CreatedAt) && len(marker.IDs(body)) == 0 && (pin == "" || pin == c.digest()):
 		s.timely = cmp.Or(s.timely, c)
-	case s.hasIntent() && s.req.IntentAt.Sub(c.CreatedAt) <= clockSlack && c.digest() == s.req.PayloadDigest:
+	case s.hasIntent() && s.req.IntentAt.Sub(c.CreatedAt) <= clockSlack && (c.digest() == s.req.PayloadDigest || c.digest() == pin):
 		s.unmarked = true
 	}
 }

@@ -50,6 +50,9 @@ func TestCommentOutcomes(t *testing.T) {
 		{"the payload, posted with no marker", posts{{actor, "text"}}, func(_ *tracker.Tracker, r *effect.VerifyRequest) {
 			r.PayloadDigest = digest("text")
 		}, effect.EvidenceConflict},
+		{"the pinned body, posted with no marker", posts{{actor, "text"}}, func(_ *tracker.Tracker, r *effect.VerifyRequest) {
+			r.Expect.Digest = digest("text")
+		}, effect.EvidenceConflict},
 		{"the same text, long before the intent", posts{{actor, "text"}}, func(_ *tracker.Tracker, r *effect.VerifyRequest) {
 			r.PayloadDigest, r.IntentAt = digest("text"), intentAt.Add(time.Minute)
 		}, absent},

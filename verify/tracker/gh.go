@@ -31,11 +31,18 @@ var ghEnv = []string{
 	"GH_FORCE_TTY=", "GH_DEBUG=", "GH_PAGER=", "CLICOLOR_FORCE=", "NO_COLOR=1",
 }
 
+// noTokens leaves gh only its stored logins, which each belong to one host. It
+// would send a token from the environment to any host of the same sort.
+var noTokens = []string{"GH_TOKEN=", "GITHUB_TOKEN=", "GH_ENTERPRISE_TOKEN=", "GITHUB_ENTERPRISE_TOKEN="}
+
 // gh runs the GitHub CLI and returns its exit code. Its stderr is dropped, since
 // that quotes replies.
 func (s *site) gh(ctx context.Context, stdout io.Writer, args ...string) (int, error) {
 	cmd := exec.CommandContext(ctx, cmp.Or(s.cfg.GH, "gh"), args...)
 	cmd.Env, cmd.Stdout, cmd.WaitDelay = append(cmd.Environ(), ghEnv...), stdout, time.Second
+	if !s.ownsEnv {
+		cmd.Env = append(cmd.Env, noTokens...)
+	}
 	err := cmd.Run()
 	switch {
 	case ctx.Err() != nil:
