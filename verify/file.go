@@ -22,9 +22,9 @@ var fileTarget = regexp.MustCompile(`^file:(.+)@(sha256:[0-9a-f]+)$`)
 
 // FileTarget returns the target that says "path holds content". path is relative
 // to the verifier's root. A target can have no whitespace, so in a path with any,
-// it and % are percent-encoded.
+// it and % are percent-encoded. So is the % of a path that only looks encoded.
 func FileTarget(path string, content []byte) string {
-	if path = filepath.ToSlash(path); strings.ContainsFunc(path, isSpace) {
+	if path = filepath.ToSlash(path); needsEncoding(path) {
 		var pairs []string
 		for _, r := range path {
 			if isSpace(r) || r == '%' {
@@ -38,10 +38,14 @@ func FileTarget(path string, content []byte) string {
 
 func isSpace(r rune) bool { return unicode.IsSpace(r) || r == '\uFEFF' }
 
-// spellings returns the names that a target's path can stand for: itself, and the
-// one with whitespace that it encodes, if any.
+func needsEncoding(path string) bool {
+	return strings.ContainsFunc(path, isSpace) || len(spellings(path)) > 1
+}
+
+// spellings returns the names that a target's path can stand for: itself, as other
+// writers of the contract mean it, and then the one that it encodes, if any.
 func spellings(path string) []string {
-	if decoded, err := url.PathUnescape(path); err == nil && strings.ContainsFunc(decoded, isSpace) {
+	if decoded, err := url.PathUnescape(path); err == nil && decoded != path && needsEncoding(decoded) {
 		return []string{path, decoded}
 	}
 	return []string{path}
@@ -65,11 +69,12 @@ func File(root string) effect.EffectVerifier {
 			return effect.Undetermined(effect.EvidenceConflict, nil), nil
 		}
 		evidence := map[string]any{"path": path, "expectedDigest": want, "found": false}
-		var matches, differs bool
+		var matches, differs, missing bool
 		var doubt error
 		for _, name := range spellings(path) {
-			switch got, err := digestFile(ctx, root, filepath.FromSlash(name)); {
-			case errors.Is(err, errNoFile):
+			got, err := digestFile(ctx, root, filepath.FromSlash(name))
+			switch missing = errors.Is(err, errNoFile); {
+			case missing:
 			case err != nil:
 				doubt = err
 			default:
@@ -78,7 +83,8 @@ func File(root string) effect.EffectVerifier {
 			}
 		}
 		switch {
-		case matches && differs, errors.Is(doubt, errIrregular):
+		// The last spelling is the one that FileTarget means, so no other stands in for it.
+		case matches && (differs || missing), errors.Is(doubt, errIrregular):
 			return effect.Undetermined(effect.EvidenceConflict, nil), nil
 		case doubt != nil && ctx.Err() != nil:
 			return effect.Observation{}, errors.Join(effect.Timeout, ctx.Err())

@@ -121,6 +121,14 @@ func TestFileWithTwoSpellingsThatDisagree(t *testing.T) {
 	wantFiles(t, root, map[string]effect.Reason{"a b": effect.EvidenceConflict})
 }
 
+func TestFileIsNotTakenForOneWithTheOtherSpelling(t *testing.T) {
+	encoded, plain := t.TempDir(), t.TempDir()
+	write(filepath.Join(encoded, "a%20b"), content)
+	write(filepath.Join(plain, "a b"), content)
+	wantFiles(t, encoded, map[string]effect.Reason{"a%20b": effect.DigestMatch, "a b": effect.EvidenceConflict, "a%2520b": effect.CompleteQueryNoMatch})
+	wantFiles(t, plain, map[string]effect.Reason{"a%20b": effect.CompleteQueryNoMatch, "a b": effect.DigestMatch})
+}
+
 func TestFileTargetAndExpectation(t *testing.T) {
 	root := t.TempDir()
 	write(filepath.Join(root, "notes"), content)
