@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/effect-ledger/effect"
+	"github.com/effect-ledger/effect/effecttest"
 	"github.com/effect-ledger/effect/verify/decision"
 )
 
@@ -50,6 +51,21 @@ func TestImportedReceiptIsCompletedAndNeverRuns(t *testing.T) {
 	reopened(t, dir, e.reviews, func(l *effect.Ledger) {
 		e.ledger = l
 		e.want(nil, 0, finish, nil)
+	})
+}
+
+func TestLegacyConforms(t *testing.T) {
+	h := newHost()
+	spec := continuation.Spec(scopeOf("review"))
+	spec.PayloadDigest, spec.Expect.Digest = digestB, digestA
+	effecttest.CheckVerifier(t, effecttest.VerifierCase{
+		// The journal's digest comes back even beside an error.
+		Verifier: decision.Legacy{Authenticate: func(ctx context.Context, scope decision.Scope, c decision.Continuation) (string, error) {
+			_, err := h.Review(ctx, scope, c.ReviewID)
+			return digestA, err
+		}},
+		Scope: scopeOf("review"), Spec: spec, Faults: h.faults(),
+		Perform: func(context.Context, effect.ID) error { h.edit(func(*decision.Review) {}); return nil },
 	})
 }
 
