@@ -15,11 +15,8 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"os/user"
 	"path/filepath"
-	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -75,11 +72,13 @@ func Start(tb testing.TB) Server {
 	defer listener.Close()
 	config := filepath.Join(dir, "app.ini")
 	check(tb, os.WriteFile(config, fmt.Appendf(nil, settings, dir, listener.Addr().(*net.TCPAddr).Port), 0o600))
-	account := unprivileged(tb, dir, config)
+	account, err := testenv.Unprivileged()
+	check(tb, err)
+	check(tb, cmp.Or(account.Own(dir), account.Own(config)))
 	command := func(program string, args ...string) *exec.Cmd {
 		cmd := exec.Command(program, args...)
 		cmd.Dir, cmd.Env = dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "GITEA_WORK_DIR=" + dir}
-		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: account, Setpgid: true}
+		cmd.SysProcAttr = account.Attr()
 		return cmd
 	}
 	run := func(args ...string) string {
@@ -113,21 +112,6 @@ func Start(tb testing.TB) Server {
 			tb.Fatalf("gitea did not start: %v\n%s", err, log)
 		}
 	}
-}
-
-// unprivileged gives paths to nobody, if this is root, whom Gitea refuses.
-func unprivileged(tb testing.TB, paths ...string) *syscall.Credential {
-	if os.Geteuid() != 0 {
-		return nil
-	}
-	nobody, err := user.Lookup("nobody")
-	check(tb, err)
-	uid, uidErr := strconv.Atoi(nobody.Uid)
-	gid, gidErr := strconv.Atoi(nobody.Gid)
-	for _, path := range paths {
-		check(tb, cmp.Or(uidErr, gidErr, os.Chown(path, uid, gid)))
-	}
-	return &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
 }
 
 func check(tb testing.TB, err error) {

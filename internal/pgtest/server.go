@@ -21,6 +21,8 @@ import (
 	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/effect-ledger/effect/internal/testenv"
 )
 
 // ErrNotInstalled is from [Start] on a machine without the server's programs.
@@ -144,7 +146,7 @@ func (s *Server) NewDatabase(ctx context.Context) (string, error) {
 // A sandbox is a temporary directory, and the account that runs programs in it.
 type sandbox struct {
 	dir string
-	account
+	testenv.Account
 	close func()
 }
 
@@ -156,8 +158,8 @@ func newSandbox(stop string) (*sandbox, error) {
 		return nil, err
 	}
 	b := &sandbox{dir: dir}
-	if b.account, err = unprivileged(); err == nil {
-		err = b.own(dir)
+	if b.Account, err = testenv.Unprivileged(); err == nil {
+		err = b.Own(dir)
 	}
 	if err != nil {
 		return nil, errors.Join(err, os.Remove(dir))
@@ -179,7 +181,7 @@ func newSandbox(stop string) (*sandbox, error) {
 
 func (b *sandbox) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
-	cmd.Dir, cmd.Env, cmd.SysProcAttr = b.dir, []string{"PATH=/usr/bin:/bin"}, b.attr()
+	cmd.Dir, cmd.Env, cmd.SysProcAttr = b.dir, []string{"PATH=/usr/bin:/bin"}, b.Attr()
 	return cmd
 }
 
@@ -188,5 +190,5 @@ func (b *sandbox) write(name, text string) error {
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		return err
 	}
-	return b.own(path)
+	return b.Own(path)
 }
