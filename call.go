@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"reflect"
 
+	"github.com/effect-ledger/effect/internal/canon"
 	"github.com/effect-ledger/effect/internal/store"
 )
 
 // Call is [Ledger.Do] for an fn that returns a value. It keeps the value as
 // JSON, of at most 16 MiB, outside the signed records, and returns the decoded
-// copy: on the first call as on every replay.
+// copy: on the first call as on every replay. A number in an interface comes back
+// as a float64, or as a [json.Number] in a value where that would round an integer.
 //
 // If the effect happened but neither fn nor the verifier left a value, the
 // error is [ErrNoResult].
@@ -28,7 +30,7 @@ func Call[T any](ctx context.Context, l *Ledger, spec Spec, fn func(ctx context.
 		if err != nil {
 			return r, err
 		}
-		return r, s.decodeValue(ctx, &value)
+		return r, s.decodeValue(ctx, &value, !r.Replayed)
 	})
 	if err != nil {
 		var zero T
@@ -63,6 +65,9 @@ type storedValue struct {
 // so it is only reported once the outcome is recorded.
 func (s *session) storeValue(ctx context.Context, value any, n int, fromFn bool) {
 	data, err := encodeValue(value)
+	if !fromFn && string(data) == "null" {
+		return // a nil pointer or map, which Call would return as a zero value
+	}
 	v := &storedValue{sidecar{Dispatch: n, FromFn: fromFn}, data}
 	if err == nil {
 		err = s.putSidecar(context.WithoutCancel(ctx), store.Results, string(s.id), v.sidecar, data)
@@ -105,10 +110,11 @@ func (s *session) loadValue(ctx context.Context) error {
 	return nil
 }
 
-func (s *session) decodeValue(ctx context.Context, into any) error {
+func (s *session) decodeValue(ctx context.Context, into any, ran bool) error {
 	if s.value == nil && s.valueErr == nil {
-		if err := s.loadValue(ctx); err != nil {
-			return err
+		// Once fn has run, the store's own error would say that it has not.
+		if s.valueErr = s.loadValue(ctx); s.valueErr != nil && !ran {
+			return s.valueErr
 		}
 	}
 	switch {
@@ -119,7 +125,7 @@ func (s *session) decodeValue(ctx context.Context, into any) error {
 	case s.value == nil:
 		return newError(ErrNoResult, "result-missing", "the effect happened, but its value was lost in a crash, never kept, or purged; read it from the target")
 	}
-	if err := json.Unmarshal(s.value.json, into); err != nil {
+	if err := canon.Decode(s.value.json, into); err != nil {
 		return newError(ErrNoResult, "result-undecodable", "the effect happened, but its value does not decode into %v", reflect.TypeOf(into).Elem()).from(err)
 	}
 	return nil

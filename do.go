@@ -131,7 +131,7 @@ func (s *session) resume(ctx context.Context) (run bool, err error) {
 	if err := s.reconciled(ctx, f, false); err != nil {
 		return false, err
 	}
-	switch {
+	switch s.inWindow = s.deduplicates(); {
 	case !s.open():
 		return false, s.settled()
 	case s.mayReplay(f) && ctx.Err() == nil:
@@ -153,7 +153,7 @@ func (s *session) mayReplay(f finding) bool {
 		return false
 	}
 	ended, ok := s.dispatchEnded()
-	return s.deduplicates() || s.opts.minAge > 0 && f.Result == Absent && ok && f.CheckedAt.Sub(ended) >= s.opts.minAge
+	return s.inWindow || s.opts.minAge > 0 && f.Result == Absent && ok && f.CheckedAt.Sub(ended) >= s.opts.minAge
 }
 
 // deduplicates reports that the declared window is open. A clock that is behind
@@ -202,7 +202,7 @@ func (s *session) dispatch(ctx context.Context, fn effectFunc) (ran bool, err er
 }
 
 func (s *session) invoke(ctx context.Context, n int, fn effectFunc) (any, error) {
-	d := &dispatch.Dispatch{ID: string(s.id), Number: n, AfterUncertain: !s.clearBefore(n), Deduplicates: s.deduplicates()}
+	d := &dispatch.Dispatch{ID: string(s.id), Number: n, AfterUncertain: !s.clearBefore(n), Deduplicates: s.inWindow || s.deduplicates()}
 	defer d.Ended.Store(true)
 	outer, _ := ctx.Value(frameKey{}).(*frame)
 	ctx = context.WithValue(dispatch.With(ctx, d), frameKey{}, &frame{s.l, s.id, &d.Ended, outer})

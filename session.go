@@ -23,6 +23,9 @@ type session struct {
 	value      *storedValue
 	valueErr   error
 	wantsValue bool
+	// inWindow is set for a replay that TargetDeduplicates allowed, even if the
+	// window closes before fn starts.
+	inWindow bool
 }
 
 // prepare checks all of a spec, and returns a session that holds no lock yet.
@@ -323,8 +326,20 @@ func (s *session) conclude(ctx context.Context, f finding) error {
 		if f.Result == Present && s.outcome == nil {
 			return []*statement{s.verified(PhaseCompleted, f.Verification)}
 		}
-		return []*statement{s.verified(PhaseReconciled, f.Verification)}
+		return append(s.missedNote(f), s.verified(PhaseReconciled, f.Verification))
 	})
+}
+
+// missedNote is the acknowledged note of a dispatch that crashed after its value
+// was stored. Lookup and Purge go by the records alone, and the value may be deleted.
+func (s *session) missedNote(f finding) []*statement {
+	if f.Result == Present || !s.open() || s.acknowledged() || !s.returnedNil() {
+		return nil
+	}
+	if n := s.value.Dispatch; n >= 1 && n <= len(s.dispatches) && !s.dispatches[n-1].released {
+		return []*statement{s.note(noteAcknowledged, n)}
+	}
+	return nil
 }
 
 // reconciled records a reconcile attempt, and completed too if it is the first
@@ -332,7 +347,7 @@ func (s *session) conclude(ctx context.Context, f finding) error {
 func (s *session) reconciled(ctx context.Context, f finding, last bool) error {
 	s.adoptValue(ctx, f)
 	return s.append(ctx, last, func() []*statement {
-		records := []*statement{s.verified(PhaseReconciled, f.Verification)}
+		records := append(s.missedNote(f), s.verified(PhaseReconciled, f.Verification))
 		if f.Result == Present && s.outcome == nil {
 			records = append(records, s.verified(PhaseCompleted, f.Verification))
 		}

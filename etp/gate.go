@@ -79,7 +79,7 @@ func (r Result) Decode(v any) error {
 	if len(r.Value) == 0 {
 		return newError(effect.ErrNoResult, "result_missing", "the transaction is %s and has no value; read it from the target", r.State)
 	}
-	if err := json.Unmarshal(r.Value, v); err != nil {
+	if err := canon.Decode(r.Value, v); err != nil {
 		return newError(effect.ErrNoResult, "result_undecodable", "the effect happened, but its value does not decode into %T", v).from(err)
 	}
 	return nil

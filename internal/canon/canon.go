@@ -92,6 +92,28 @@ func Unmarshal(data []byte, v any) error {
 	return nil
 }
 
+// Decode is [json.Unmarshal], except that it rounds no integer: where one would
+// not survive as a float64, the numbers in v's interfaces are [json.Number].
+func Decode(data []byte, v any) error {
+	if err := json.Unmarshal(data, v); err != nil || !errors.Is(checkTokens(data, anyBreadth), errBigInt) {
+		return err
+	}
+	withNumbers := func(v any) error {
+		decoder := json.NewDecoder(bytes.NewReader(data))
+		decoder.UseNumber()
+		return decoder.Decode(v)
+	}
+	exact := reflect.New(reflect.TypeOf(v).Elem()).Interface()
+	if err := withNumbers(exact); err != nil {
+		return err
+	}
+	got, _ := json.Marshal(v) // what cannot be encoded stays as it was decoded
+	if want, _ := json.Marshal(exact); !bytes.Equal(got, want) {
+		return withNumbers(v)
+	}
+	return nil
+}
+
 // checkTokens refuses what is too deep or wide, and integers that a float64 would round.
 func checkTokens(data []byte, limit breadth) error {
 	depth, values := 0, 0

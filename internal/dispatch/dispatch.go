@@ -15,7 +15,7 @@ type Dispatch struct {
 	// AfterUncertain is set when an earlier dispatch may have taken effect.
 	AfterUncertain bool
 	// Deduplicates is set when the caller declared that the target drops
-	// repeats of ID, and that window is still open.
+	// repeats of ID, and that window is open or is what allowed this dispatch.
 	Deduplicates bool
 	// Requests is what adapters/httpkey has sent.
 	Requests atomic.Value
