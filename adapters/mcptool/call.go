@@ -59,16 +59,22 @@ func (g *guard) run(ctx context.Context, c *call) (tool.Reply[json.RawMessage], 
 	return t.Call(ctx, c.arguments)
 }
 
-// dispatched reports that these arguments may have taken effect under an earlier
-// schema. Told to correct them, a model would make a second effect.
+// dispatched reports that a call with this key may have taken effect under an
+// earlier schema. Told to correct it, a model would make a second effect.
 func (g *guard) dispatched(ctx context.Context, t *tool.Tool[json.RawMessage, json.RawMessage], c *call) bool {
 	spec, err := t.Spec(ctx, c.arguments)
 	if err != nil {
 		return true // Call says what is wrong, and runs nothing
 	}
-	id, _ := g.ledger.ID(spec) // Lookup refuses an empty ID
-	entry, err := g.ledger.Lookup(ctx, id)
-	return err != nil || entry.PayloadDigest == spec.PayloadDigest && !entry.Retryable
+	// Of a key's effects, only the one after those that failed can have happened.
+	for n := 1; ; n++ {
+		id, _ := g.ledger.ID(spec) // Lookup refuses an empty ID
+		entry, err := g.ledger.Lookup(ctx, id)
+		if entry.Outcome != effect.PhaseFailed {
+			return err != nil || entry.Status != effect.StatusNone && !entry.Retryable
+		}
+		spec.Context["correction"] = n
+	}
 }
 
 func invalid(why error) tool.Reply[json.RawMessage] {

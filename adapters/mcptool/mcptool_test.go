@@ -205,6 +205,19 @@ func TestBadArgumentsDoNotBlockTheKey(t *testing.T) {
 	})
 }
 
+func TestACorrectedCallIsReplayedUnderANewSchema(t *testing.T) {
+	for _, side := range []string{"server", "both"} {
+		s := newShop(t, side, nil)
+		s.target.Script(effecttest.Reject)
+		s.expect("refund", refund{"17", 5}, tool.Refused, 0)
+		s.expect("refund", refund{"17", 4}, tool.Done, 1)
+		// Told to correct the order to 17, a model would refund it under another key.
+		s.server.AddTool(&mcp.Tool{Name: "refund", InputSchema: json.RawMessage(`{"type":"object","properties":{"order":{"type":"integer"}}}`)}, nil)
+		s.expect("refund", refund{"17", 4}, tool.AlreadyDone, 1)
+		s.expect("refund", refund{"17", 3}, tool.Conflict, 1, "is done")
+	}
+}
+
 func TestASchemaThatCannotBeReadBlocksNothing(t *testing.T) {
 	eachSide(t, func(t *testing.T, side string) {
 		s := newShop(t, side, nil)

@@ -29,7 +29,8 @@ type keyField struct {
 // Key names the top-level JSON arguments that say which thing a call is about,
 // such as an order number. A second call with the same key and other arguments
 // is a [Conflict], so a model cannot repeat an effect by rewording it. A call
-// that lacks one of them is [Invalid]. Only their digest is recorded.
+// that lacks one of them, or has "" for them all, is [Invalid]. Only their digest
+// is recorded.
 //
 // With no Key, all the arguments are the key.
 func Key(fields ...string) Option { return addKey(fields, false) }
@@ -71,10 +72,13 @@ func (r *request) identify(args any, key []keyField) (err error) {
 		return nil
 	}
 	var hidden []byte
-	for _, field := range key {
+	// A string that the model left out reaches a typed tool as "".
+	blank := true
+	for i, field := range key {
 		name := canon.AppendString(nil, field.name)
-		switch value := member(r.arguments, name); {
-		case value == nil || string(value) == "null":
+		value := member(r.arguments, name)
+		switch blank = blank && string(value) == `""`; {
+		case value == nil || string(value) == "null" || blank && i == len(key)-1:
 			return invalid("the argument %q is required, since it identifies the call", field.name)
 		case field.readable:
 			r.spec.Context["arg_"+field.name] = readable(value)

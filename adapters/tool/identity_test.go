@@ -103,7 +103,7 @@ func FuzzKey(f *testing.F) {
 		_ = json.Unmarshal(canonical, &members) // what is no object has no members
 		for _, key := range []tool.Option{tool.Key(name), tool.ReadableKey(name)} {
 			whole, err := neverRuns(t, l, key).Spec(ctx, json.RawMessage(text))
-			if value := members[name]; (value == nil || string(value) == "null") != (err != nil) {
+			if value := members[name]; (value == nil || string(value) == "null" || string(value) == `""`) != (err != nil) {
 				t.Fatalf("the member is %s, and the error %v", value, err)
 			}
 			if alone, _ := neverRuns(t, l, key).Spec(ctx, map[string]any{name: members[name]}); !reflect.DeepEqual(whole.Context, alone.Context) {

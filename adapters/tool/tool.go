@@ -21,6 +21,7 @@ import (
 	"reflect"
 
 	"github.com/effect-ledger/effect"
+	"github.com/effect-ledger/effect/internal/canon"
 )
 
 // DefaultKind is the kind of a tool that has no [Kind] option.
@@ -141,9 +142,14 @@ func (t *Tool[A, R]) Call(ctx context.Context, args A) (Reply[R], error) {
 	}
 	for n := 1; ; n++ {
 		result, receipt, err := t.run(ctx, req, args)
-		if errors.Is(err, effect.ErrFailed) && receipt.Replayed && t.superseded(ctx, req.spec, receipt.ID, n) {
-			req.spec.Context["correction"] = n
-			continue
+		if errors.Is(err, effect.ErrFailed) && receipt.Replayed {
+			switch superseded, lookupErr := t.superseded(context.WithoutCancel(ctx), req.spec, receipt.ID, n); {
+			case lookupErr != nil:
+				return Reply[R]{}, lookupErr
+			case superseded:
+				req.spec.Context["correction"] = n
+				continue
+			}
 		}
 		if !errors.Is(err, effect.ErrConflict) {
 			return newReply(&result, receipt, err)
@@ -183,7 +189,7 @@ func (t *Tool[A, R]) run(ctx context.Context, req request, args A) (result R, _ 
 		data, _ := json.Marshal(value)
 		return append(json.RawMessage{}, data...), nil
 	})
-	if err == nil && json.Unmarshal(data, &result) != nil {
+	if err == nil && canon.Decode(data, &result) != nil {
 		err = fmt.Errorf("tool: %w: it does not decode into %v", effect.ErrNoResult, reflect.TypeFor[R]())
 	}
 	return result, receipt, err
@@ -207,16 +213,20 @@ func (t *Tool[A, R]) supersede(ctx context.Context, req request, id effect.ID) (
 }
 
 // superseded reports that the failed effect id was safe to retry until correction
-// n took its place. Its arguments were never refused, so they may come back.
-func (t *Tool[A, R]) superseded(ctx context.Context, spec effect.Spec, id effect.ID, n int) bool {
-	if failed, err := t.ledger.Lookup(ctx, id); err != nil || failed.Dispatches < 2 {
-		return false
+// n took its place. Its arguments were never refused, so they may come back, and
+// may have happened further down the chain. A purge leaves no count of dispatches.
+func (t *Tool[A, R]) superseded(ctx context.Context, spec effect.Spec, id effect.ID, n int) (bool, error) {
+	if t.execute != nil {
+		return false, nil // it keeps no chain here
+	}
+	if failed, err := t.ledger.Lookup(ctx, id); err != nil || failed.Dispatches < 2 && failed.Status != effect.StatusTombstoned {
+		return false, err
 	}
 	spec.Context = maps.Clone(spec.Context)
 	spec.Context["correction"] = n
 	nextID, _ := t.ledger.ID(spec) // Lookup refuses an empty ID
 	next, err := t.ledger.Lookup(ctx, nextID)
-	return err == nil && next.Status != effect.StatusNone
+	return next.Status != effect.StatusNone, err
 }
 
 func invalid(format string, args ...any) error {

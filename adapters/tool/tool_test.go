@@ -143,6 +143,39 @@ func TestACallThatHadNoEffectCanBeCorrected(t *testing.T) {
 	d.expect(d.ctx, rome, tool.AlreadyDone, 2)
 }
 
+func TestACallThatHappenedAsACorrectionIsNeverRefused(t *testing.T) {
+	d, clock := newDesk(t), effecttest.NewClock()
+	d.ledger = effecttest.OpenConfig(t, effect.Config{Clock: clock.Now, Verifiers: []effect.EffectVerifier{tool.Verifier()}})
+	d.Tool = tool.New(d.ledger, "book", bookAt(d.target), tool.Key("trip"))
+	d.target.Script(effecttest.Throttle, effecttest.Throttle)
+	d.expect(d.ctx, oslo, tool.Retry, 0)
+	d.expect(d.ctx, osloReworded, tool.Retry, 0)
+	clock.Advance(time.Hour)
+	d.expect(d.ctx, oslo, tool.Done, 1)
+
+	ended, cancel := context.WithCancel(d.ctx)
+	cancel()
+	d.expect(ended, oslo, tool.AlreadyDone, 1)
+	for _, want := range []tool.Outcome{tool.AlreadyDone, tool.NoResult} {
+		must(d.ledger.Purge(d.ctx, effect.Retention{Period: time.Minute}))
+		d.expect(d.ctx, oslo, want, 1)
+		clock.Advance(time.Hour)
+	}
+}
+
+func TestAKeyLeftOutOfATypedCallIsInvalid(t *testing.T) {
+	for _, key := range []tool.Option{tool.Key("trip"), tool.ReadableKey("trip")} {
+		t.Run("", func(t *testing.T) {
+			d := newDesk(t, key)
+			d.expect(d.ctx, booking{Note: "to oslo"}, tool.Invalid, 0)
+			// One part of a key may be empty.
+			d.Tool = tool.New(d.ledger, "book", bookAt(d.target), key, tool.Key("note"))
+			d.expect(d.ctx, booking{}, tool.Invalid, 0)
+			d.expect(d.ctx, booking{Trip: "oslo"}, tool.Done, 1)
+		})
+	}
+}
+
 func TestRacingRewordingsBookOnce(t *testing.T) {
 	d := newDesk(t, tool.Key("trip"))
 	d.target.Script(effecttest.Throttle, effecttest.Reject, effecttest.Throttle, effecttest.Throttle, effecttest.Reject)
