@@ -66,3 +66,22 @@ func TestNoReplayOnceTheProviderMayHaveForgottenTheKey(t *testing.T) {
 		clock.Advance(24 * time.Hour)
 	}
 }
+
+func TestANewTryChargesOnlyAfterADecline(t *testing.T) {
+	for _, first := range []mishap{none, failsAfterCharging, failsBeforeCharging, rateLimited, declined} {
+		api := newProvider()
+		server := httptest.NewServer(api)
+		defer server.Close()
+		acme := account{server.URL, providerToken}
+		ledger := effecttest.Open(t, acme.verifier())
+
+		api.suffer(first)
+		_, _, _ = acme.pay(t.Context(), ledger, "1001", 1, 4200)
+		for _, try := range []int{2, 4, 1} {
+			_, _, err := acme.pay(t.Context(), ledger, "1001", try, 4200)
+			if (err != nil) != (first == declined && try == 1) || api.charged() != 1 {
+				t.Errorf("mishap %d, try %d: %d charges, error %v", first, try, api.charged(), err)
+			}
+		}
+	}
+}

@@ -31,8 +31,12 @@ type payment struct {
 }
 
 // pay charges an order once, however often it is called. try counts the times that
-// the customer chose to pay: after a decline, the next one is a new effect.
+// the customer chose to pay. Only after a decline is the next one a new effect.
 func (a account) pay(ctx context.Context, ledger *effect.Ledger, order string, try int, cents int64) (payment, effect.Receipt, error) {
+	spec, err := attempt(ctx, ledger, order, try)
+	if err != nil {
+		return payment{}, effect.Receipt{}, err
+	}
 	body, err := json.Marshal(payment{Order: order, Cents: cents})
 	if err != nil {
 		return payment{}, effect.Receipt{}, err
@@ -42,19 +46,30 @@ func (a account) pay(ctx context.Context, ledger *effect.Ledger, order string, t
 		return payment{}, effect.Receipt{}, err
 	}
 	client := httpkey.Client{Ledger: ledger, Rejected: []int{http.StatusPaymentRequired}}
-	// The amount is in the payload and not in the identity, so that another
-	// amount for the same order is a conflict and not a second charge.
-	resp, receipt, err := client.Do(req, effect.Spec{
-		Kind:    kind,
-		Target:  "x-acme:orders/" + url.PathEscape(order),
-		Context: map[string]any{"try": try},
-	}, effect.TargetDeduplicates(keyLifetime))
+	resp, receipt, err := client.Do(req, spec, effect.TargetDeduplicates(keyLifetime))
 	if err != nil {
 		return payment{}, receipt, err
 	}
 	var paid payment
 	err = json.Unmarshal(resp.Body, &paid)
 	return paid, receipt, err
+}
+
+// attempt returns the effect of a try, or of an earlier one that was not declined:
+// a customer who pays again while that one is done or in doubt is not charged twice.
+func attempt(ctx context.Context, ledger *effect.Ledger, order string, try int) (effect.Spec, error) {
+	for n := 1; ; n++ {
+		// The amount is in the payload and not in the identity, so that another
+		// amount for the same order is a conflict and not a second charge.
+		spec := effect.Spec{Kind: kind, Target: "x-acme:orders/" + url.PathEscape(order), Context: map[string]any{"try": n}}
+		id, err := ledger.ID(spec)
+		if err != nil || n >= try {
+			return spec, err
+		}
+		if earlier, err := ledger.Lookup(ctx, id); err != nil || earlier.Outcome != effect.PhaseFailed {
+			return spec, err
+		}
+	}
 }
 
 // verifier asks the provider for the payment that has an effect's key.

@@ -70,7 +70,8 @@ func request(ctx context.Context, method, url string, body []byte) (p payment, s
 	if err != nil {
 		return p, 0, err
 	}
-	// Following a redirect could send the payment twice.
+	// A body that can be rewound, or a redirect, could send the payment twice.
+	req.GetBody = nil
 	client := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	resp, err := client.Do(req)
 	if err != nil {
