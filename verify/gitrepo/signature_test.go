@@ -155,6 +155,9 @@ func TestSSHSignatures(t *testing.T) {
 			check(t, err)
 			equal(t, "the helper's commit", committed.Verification.Evidence["signature"], any("good"))
 			equal(t, "the helper's tag", tagged.Verification.Evidence["signature"], any("good"))
+			_, tagged, err = repo.Tag(t.Context(), l, gitrepo.Tag{Name: p.tag, Object: p.commit, Message: "m", Sign: true})
+			check(t, err)
+			equal(t, "that a signed tag which was there is Verified", tagged.Verified, true)
 
 			r.Git("config", "gpg.ssh.revocationFile", r.Path("key.pub"))
 			expectSignature(t, p, "revoked", repo)
