@@ -157,6 +157,11 @@ func (l *Ledger) checkpoint(ctx context.Context, ifNew bool) (Checkpoint, error)
 	if err != nil {
 		return Checkpoint{}, err
 	}
+	if previous != nil {
+		// A rotation ends the key's window after the newest checkpoint, so whatever
+		// the clock did, no earlier one may have a later time.
+		now = later(now, ceilMillisecond(previous.createdAt()))
+	}
 	doc.CreatedAt = formatTime(now)
 	sig, err := key.sign(doc.signed())
 	if err != nil {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -99,14 +100,29 @@ func (j job) work(l *effect.Ledger, say func(report)) {
 	}
 	if j.Sample > 0 {
 		every(j.Sample, func() {
-			_, err := l.Recover(context.Background())
-			exitOn(err)
+			exitOn(tidy(l))
 			say(report{Usage: measure()})
 		})
 	}
 	_, _ = io.Copy(io.Discard, os.Stdin) // any end will do
 	close(stop)
 	workers.Wait()
+}
+
+// tidy settles what it can and dismisses the rest, as an operator would.
+func tidy(l *effect.Ledger) error {
+	ctx := context.Background()
+	receipts, err := l.Recover(ctx)
+	for _, r := range receipts {
+		entry, failure := l.Lookup(ctx, r.ID)
+		if failure == nil && entry.Open {
+			_, failure = l.Resolve(ctx, r.ID, operator(effect.Dismissed, entry))
+		}
+		if !isAny(failure, effect.ErrConflict, effect.ErrInFlight) {
+			err = cmp.Or(err, failure)
+		}
+	}
+	return err
 }
 
 func measure() *usage {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/effect-ledger/effect"
 	"github.com/effect-ledger/effect/internal/simdisk"
@@ -126,4 +127,18 @@ func TestRotationsDuringAnEffect(t *testing.T) {
 	})
 	ok(t, err)
 	worker.verify()
+}
+
+// The first checkpoint is dated after the second and the rotation.
+func TestAClockThatStepsBackBetweenCheckpoints(t *testing.T) {
+	w := inUse(t)
+	defer w.disk.Halt()
+	if a := w.agent(rarely); a.open() {
+		w.advance(time.Hour)
+		a.checkpoint()
+		w.advance(-time.Hour)
+		a.checkpoint()
+		a.rotate()
+		a.verify()
+	}
 }

@@ -25,7 +25,7 @@ func TestSoak(t *testing.T) {
 	}
 	end := time.After(*soak)
 	for _, chore := range slices.Repeat(slices.Sorted(maps.Keys(chores)), 2) {
-		time.Sleep(*soak / 12)
+		time.Sleep(*soak / 16)
 		for _, w := range writers {
 			w.await(1)
 		}
