@@ -94,6 +94,12 @@ func damaged(format string, args ...any) error {
 // errBusy is an effect whose flight lock another caller holds.
 var errBusy = newError(effect.ErrInFlight, "in_flight", "another caller is working on the transaction")
 
+// own reports that err is this very signal. One that is only its cause came from
+// a call inside an evaluator or a function, and is about another action.
+func own(err, signal error) bool {
+	return err == signal //nolint:errorlint // the cause must not match
+}
+
 func ledgerError(err error) error {
 	class, code := effect.ErrUnavailable, "ledger_unavailable"
 	switch {

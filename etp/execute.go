@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/effect-ledger/effect"
@@ -179,8 +180,21 @@ func (c *call) spend(ctx context.Context, ch *chain, e Effect) (next *chain, err
 		}
 	}()
 	c.dispatched, a.NowMS = true, a.MarkedAtMS
-	report = c.Profile.Dispatch(ctx, a)
+	ended := new(atomic.Bool)
+	defer ended.Store(true)
+	report = c.Profile.Dispatch(context.WithValue(ctx, dispatchKey(ch.GrantHash), ended), a)
 	return nil, nil
+}
+
+// A dispatchKey is a grant's hash. Its value in a context says whether that
+// grant's dispatch has ended, since the context may outlive it.
+type dispatchKey string
+
+// inside reports that ctx is within the dispatch of ch, at any depth, so that to
+// wait for it is to wait for oneself.
+func inside(ctx context.Context, ch *chain) bool {
+	ended, ok := ctx.Value(dispatchKey(ch.GrantHash)).(*atomic.Bool)
+	return ok && !ended.Load()
 }
 
 // finish records what the claimant itself knows of its attempt.

@@ -149,11 +149,11 @@ func (c *call) run(ctx context.Context) (Result, error) {
 	pause := backoff.NewExponentialBackOff(backoff.WithInitialInterval(time.Millisecond), backoff.WithMaxInterval(200*time.Millisecond), backoff.WithMaxElapsedTime(0))
 	for done := false; !done && err == nil; {
 		var next *chain
-		if next, done, err = c.step(ctx, ch); errors.Is(err, errBusy) && c.executes {
+		if next, done, err = c.step(ctx, ch); own(err, errBusy) && c.executes {
 			if err = c.wait(ctx, pause.NextBackOff()); err != nil {
 				break
 			}
-		} else if !errors.Is(err, errMoved) {
+		} else if !own(err, errMoved) {
 			ch = cmp.Or(next, ch)
 			continue
 		}
@@ -177,10 +177,14 @@ func (c *call) step(ctx context.Context, ch *chain) (next *chain, done bool, err
 		next, err = c.store.withdraw(context.WithoutCancel(ctx), ch.id(), false)
 	case state.clear() && ch.id() != c.owned && c.proposes && !ch.refuses(c.request, c.taskID):
 		next, err = c.propose(ctx, ch)
+	case state.inFlight() && inside(ctx, ch):
+		return ch, true, newError(effect.ErrInFlight, "in_flight", "the action was asked for from inside its own function")
 	case state.inFlight() && c.executes:
 		next, err = c.recoverAttempt(ctx, ch)
 	case ch.Request != c.request:
 		return ch, true, conflict("action_conflict", "the key was first used for another request or principal, and that transaction, %s, is %s", ch.id(), state)
+	case (state == Approved || state == Granted) && ch.taskID != c.taskID && c.mayAdopt(ch) != nil:
+		return ch, true, c.mayAdopt(ch)
 	case state == Approved && c.proposes:
 		next, err = c.grantApproved(ctx, ch)
 	case state == Granted && c.executes:
@@ -193,6 +197,12 @@ func (c *call) step(ctx context.Context, ch *chain) (next *chain, done bool, err
 		return ch, true, c.conclude(ctx, ch)
 	}
 	return next, false, err
+}
+
+// mayAdopt says why the caller's task cannot go on with another task's transaction.
+func (c *call) mayAdopt(ch *chain) error {
+	return cmp.Or(c.stale, firstUnmet(denied,
+		requirement{c.task.permits(ch.Proposal.Operation), "denied", "the operation is not one of the task's"}))
 }
 
 // latest reads the task, and the action's newest transaction if it has one.

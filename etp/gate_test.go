@@ -601,3 +601,73 @@ func TestStoreFailsAfterDispatch(t *testing.T) {
 	refused(t, err, effect.ErrUnknown, "still_unknown")
 	w.is(r, etp.StillUnknown, 1, "")
 }
+
+func TestPersonsNoOutlastsOtherRequests(t *testing.T) {
+	etptest.Databases(t, func(t *testing.T, location func() string) {
+		w := newWorld(t, etp.Config{Store: etptest.Open(t, location(), etp.StoreConfig{})})
+		deciding := func(o etp.Outcome) *etp.Gate {
+			return w.with(func(c *etp.Config) { c.Evaluator = etptest.Always(o) })
+		}
+		revoked := must(w.gate.Propose(t.Context(), task, w.pay("grant_revoked")))
+		parked, _ := deciding(etp.Review).Do(t.Context(), task, w.pay("denied"))
+		ok(t, errors.Join(w.Store.Revoke(t.Context(), revoked.ProposalID, onCall), w.Store.Deny(t.Context(), parked.ProposalID, onCall)))
+		for code, first := range map[string]etp.Result{"grant_revoked": revoked, "denied": parked} {
+			_, err := deciding(etp.Deny).Do(t.Context(), task, w.action(refund(code), 9000))
+			refused(t, err, etp.ErrDenied, "denied")
+			r, err := w.do(code)
+			if refused(t, err, etp.ErrDenied, code); r.ProposalID != first.ProposalID || w.sent.Load() != 0 {
+				t.Errorf("%+v after %d dispatches", r, w.sent.Load())
+			}
+		}
+		must(w.gate.Do(t.Context(), task, w.action(refund("denied"), 1)))
+	})
+}
+
+func TestAnotherTaskNeedsItsOwnAuthority(t *testing.T) {
+	w := newWorld(t, etp.Config{})
+	for id, operation := range map[string]string{"revoked": "refund", "narrow": "read", "resumed": "refund"} {
+		ok(t, w.Store.Commit(t.Context(), etp.Task{ID: id, Principal: "support", Objective: "go on", Operations: []string{operation}}))
+	}
+	ok(t, w.Store.RevokeTask(t.Context(), "revoked"))
+	must(w.gate.Propose(t.Context(), task, w.pay("granted")))
+	parked, _ := w.with(func(c *etp.Config) { c.Evaluator = etptest.Always(etp.Review) }).Do(t.Context(), task, w.pay("approved"))
+	ok(t, w.Store.Approve(t.Context(), parked.ProposalID, onCall))
+	for i, key := range []string{"granted", "approved"} {
+		for id, code := range map[string]string{"revoked": "task_revoked", "narrow": "denied"} {
+			_, err := w.gate.Do(t.Context(), id, w.pay(key))
+			refused(t, err, etp.ErrDenied, code)
+		}
+		w.is(must(w.gate.Do(t.Context(), "resumed", w.pay(key))), etp.Succeeded, int32(i+1), effect.PhaseCompleted)
+	}
+}
+
+func nesting(key string, fn func(context.Context) error) etp.Action {
+	return etp.Func(refund(key), 1, func(ctx context.Context, _ int) (int, error) { return 1, fn(ctx) })
+}
+
+func TestReentryIsRefusedAtOnce(t *testing.T) {
+	w := newWorld(t, etp.Config{})
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	must(w.gate.Do(ctx, task, nesting("a", func(ctx context.Context) error {
+		_, err := w.gate.Do(ctx, task, nesting("b", func(ctx context.Context) error {
+			_, err := w.gate.Do(ctx, task, nesting("a", nil))
+			refused(t, err, effect.ErrInFlight, "in_flight")
+			_, err = w.gate.Recover(ctx)
+			return errors.Join(err, ctx.Err())
+		}))
+		return err
+	})))
+}
+
+func TestInnerInFlightIsNotSuccess(t *testing.T) {
+	w := newWorld(t, etp.Config{})
+	must(w.gate.Do(t.Context(), task, nesting("busy", func(context.Context) error {
+		_, err := w.gate.Do(t.Context(), task, nesting("k", func(ctx context.Context) error {
+			_, err := w.gate.Propose(ctx, task, nesting("busy", nil))
+			return err
+		}))
+		refused(t, err, effect.ErrUnknown, "still_unknown")
+		return nil
+	})))
+}

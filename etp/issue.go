@@ -8,9 +8,11 @@ import (
 	"strconv"
 
 	"github.com/effect-ledger/effect"
+	"github.com/effect-ledger/effect/internal/canon"
 )
 
-// propose makes the action's next transaction. last is the one before, if any.
+// propose makes the action's next transaction. last is the one before, if any. If
+// a person has said no to the request, it returns that transaction instead.
 func (c *call) propose(ctx context.Context, last *chain) (*chain, error) {
 	switch {
 	case !c.proposes:
@@ -19,6 +21,15 @@ func (c *call) propose(ctx context.Context, last *chain) (*chain, error) {
 		return nil, c.stale
 	case ctx.Err() != nil:
 		return nil, cancelled(ctx)
+	}
+	if last != nil {
+		// A person rules only on the newest transaction, so begin sees any later no.
+		refused, err := read(context.WithoutCancel(ctx), c.store, func(db *conn) (*chain, error) {
+			return db.chain(selectByName, "refusal "+refusalID(c.name, c.request, c.taskID))
+		})
+		if refused != nil || err != nil {
+			return refused, err
+		}
 	}
 	t := c.task
 	ch := &chain{
@@ -82,7 +93,7 @@ func validateEffect(p Profile, e Effect) error {
 // decide asks the evaluator, and verifies the chain with its decision.
 func (c *call) decide(ctx context.Context, ch *chain, e Effect) (err error) {
 	v := Verdict{Outcome: Deny, Reasons: []string{"task.out-of-scope"}}
-	if ops := c.task.Operations; len(ops) == 0 || slices.Contains(ops, e.Operation) {
+	if c.task.permits(e.Operation) {
 		if v, err = c.cfg.Evaluator.Evaluate(ctx, Request{c.task.Task, c.Key, ch.Proposal, e.clone()}); err != nil {
 			return notNow("evaluator_failed", "the evaluator gave no verdict, and nothing was sent").from(err)
 		}
@@ -161,6 +172,15 @@ func (c *conn) begin(ch *chain, e Effect) error {
 // refuses reports that a person has said no to this very request.
 func (ch *chain) refuses(request, taskID string) bool {
 	return (ch.Revoked || ch.Reviewed && ch.Decision.Outcome == Deny) && ch.Request == request && ch.taskID == taskID
+}
+
+func refusalID(action, request, taskID string) string {
+	return canon.Digest([]byte(action + "\n" + request + "\n" + taskID))
+}
+
+// noteRefusal keeps a person's no in force when other requests have used the key since.
+func (c *conn) noteRefusal(ch *chain) {
+	c.take("refusal", refusalID(ch.action, ch.Request, ch.taskID), ch)
 }
 
 // grantApproved issues the grant of a transaction that a person has approved.

@@ -41,14 +41,15 @@ func (s *Store) Register(ctx context.Context, b Bundle) error {
 }
 
 func (c *conn) mayGrant(ch *chain) error {
+	var grants, decisions int64
+	c.scan(countNames, []any{"grant " + ch.Grant.ID, "decision " + ch.Decision.ID}, &grants, &decisions)
 	return firstUnmet(conflict,
-		requirement{!c.used("grant", ch.Grant.ID), "duplicate_grant", "another grant has this ID"},
-		requirement{!c.used("decision", ch.Decision.ID), "decision_already_granted", "the decision already has a grant"})
+		requirement{grants == 0, "duplicate_grant", "another grant has this ID"},
+		requirement{decisions == 0, "decision_already_granted", "the decision already has a grant"})
 }
 
 func (c *conn) noteGrant(ch *chain) {
-	c.use("grant", ch.Grant.ID, ch)
-	c.use("decision", ch.Decision.ID, ch)
+	c.exec(insertNames, "grant "+ch.Grant.ID, "decision "+ch.Decision.ID, ch.id())
 }
 
 // A Snapshot is what the host last saw of the authority and the target.
@@ -182,14 +183,15 @@ func (c *conn) current(ch *chain, claim Claim) error {
 const otherAudience = "the grant is for another executor"
 
 func (c *conn) claim(ch *chain, claim Claim) error {
-	if err := cmp.Or(c.current(ch, claim), firstUnmet(conflict,
-		requirement{ch.Claim == nil && ch.Receipt == nil, "grant_already_claimed", "the grant is spent"},
-		requirement{!c.used("attempt", claim.AttemptID), "attempt_already_used", "that attempt has claimed another grant"},
-	)); err != nil {
+	switch err := c.current(ch, claim); {
+	case err != nil:
 		return err
+	case ch.Claim != nil || ch.Receipt != nil:
+		return conflict("grant_already_claimed", "the grant is spent")
+	case !c.take("attempt", claim.AttemptID, ch):
+		return conflict("attempt_already_used", "that attempt has claimed another grant")
 	}
 	ch.Claim, ch.ClaimedAtMS = &claim, c.now
-	c.use("attempt", claim.AttemptID, ch)
 	return nil
 }
 
@@ -246,10 +248,9 @@ func (c *conn) receive(ch *chain, r Receipt) error {
 		return nil
 	case first != "":
 		return conflict("receipt_already_recorded", "the grant has another receipt")
-	case c.used("receipt", r.ID):
+	case !c.take("receipt", r.ID, ch):
 		return conflict("duplicate_identifier", "another receipt has this ID")
 	}
-	c.use("receipt", r.ID, ch)
 	c.save(ch)
 	return nil
 }
@@ -280,11 +281,10 @@ func (c *conn) reconcile(ch *chain, r Reconciliation, evidence []byte) error {
 	switch err := ch.verify(); {
 	case err != nil:
 		return err
-	case c.used("reconciliation", r.ID):
+	case !c.take("reconciliation", r.ID, ch):
 		return conflict("duplicate_identifier", "another reconciliation has this ID")
 	}
 	ch.Reconciled++
-	c.use("reconciliation", r.ID, ch)
 	c.exec(insertReconciliation, ch.id(), r.Sequence, string(appendRecord(nil, &r)), evidence)
 	c.save(ch)
 	return nil

@@ -51,6 +51,9 @@ func (s *Store) answer(ctx context.Context, proposalID string, outcome Outcome, 
 		if err := ch.verify(); err != nil {
 			return err
 		}
+		if outcome == Deny {
+			c.noteRefusal(ch)
+		}
 		c.save(ch)
 		return nil
 	})
@@ -77,6 +80,7 @@ func (s *Store) Revoke(ctx context.Context, proposalID string, r Ruling) error {
 		}
 		ch.Revoked = true
 		ch.keep(document)
+		c.noteRefusal(ch)
 		c.save(ch)
 		return nil
 	})

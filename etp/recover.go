@@ -43,7 +43,7 @@ func (g *Gate) Recover(ctx context.Context) ([]Result, error) {
 				defer mu.Unlock()
 				results = append(results, c.result(ch))
 			}
-			if errors.Is(err, errBusy) {
+			if own(err, errBusy) {
 				return nil
 			}
 			return err
@@ -108,9 +108,6 @@ func (g *Gate) profile(e Effect) Profile {
 func (g *Gate) recoverAttempt(ctx context.Context, ch *chain) (*chain, error) {
 	ctx = context.WithoutCancel(ctx)
 	id := effect.ID(ch.Grant.ID)
-	if running, _ := effect.Current(ctx); running == id {
-		return nil, newError(effect.ErrInFlight, "in_flight", "the action's own function asked for it again")
-	}
 	switch entry, err := g.ledger.Lookup(ctx, id); {
 	case err != nil:
 		return nil, ledgerError(err)

@@ -23,7 +23,8 @@ var schema = []string{
 	`CREATE INDEX etp_transactions_state ON etp_transactions (state)`,
 	`CREATE TABLE etp_effects (proposal_id TEXT PRIMARY KEY, arguments BLOB, pre_state BLOB, resource_claim BLOB, expected_effect BLOB, body BLOB)`,
 	`CREATE TABLE etp_reconciliations (proposal_id TEXT NOT NULL, sequence BIGINT NOT NULL, record TEXT NOT NULL, evidence BLOB, PRIMARY KEY (proposal_id, sequence))`,
-	// A name is a kind of record and an ID that is used up.
+	// A name is a kind of record and an ID that is used up, or a request that a
+	// person has refused.
 	`CREATE TABLE etp_names (name TEXT PRIMARY KEY, proposal_id TEXT NOT NULL) KEYED`,
 	`CREATE TABLE etp_snapshots (snapshot_key TEXT PRIMARY KEY, snapshot TEXT NOT NULL) KEYED`,
 }
@@ -45,8 +46,9 @@ const (
 	selectReconciliations = `SELECT record, evidence FROM etp_reconciliations WHERE proposal_id = $1 AND sequence <= $2 ORDER BY sequence`
 	insertReconciliation  = `INSERT INTO etp_reconciliations VALUES ($1, $2, $3, $4)`
 
-	selectName = `SELECT proposal_id FROM etp_names WHERE name = $1`
-	insertName = `INSERT INTO etp_names VALUES ($1, $2)`
+	countNames  = `SELECT (SELECT count(*) FROM etp_names WHERE name = $1), (SELECT count(*) FROM etp_names WHERE name = $2)`
+	insertNames = `INSERT INTO etp_names VALUES ($1, $3), ($2, $3)`
+	insertName  = `INSERT INTO etp_names VALUES ($1, $2) ON CONFLICT (name) DO NOTHING`
 
 	selectSnapshot = `SELECT snapshot FROM etp_snapshots WHERE snapshot_key = $1`
 	upsertSnapshot = `INSERT INTO etp_snapshots VALUES ($1, $2) ON CONFLICT (snapshot_key) DO UPDATE SET snapshot = excluded.snapshot`
@@ -61,7 +63,7 @@ const (
 
 var statements = []string{
 	selectByProposal, selectByName, selectLatest, selectInState, insertTransaction, updateTransaction, selectEffect, insertEffect,
-	selectReconciliations, insertReconciliation, selectName, insertName, selectSnapshot, upsertSnapshot,
+	selectReconciliations, insertReconciliation, countNames, insertNames, insertName, selectSnapshot, upsertSnapshot,
 	selectTask, upsertTask, revokeTask, updateClock, updateEpochs,
 }
 

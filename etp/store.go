@@ -80,17 +80,22 @@ func (c *conn) statement(query string) *sql.Stmt {
 	return stmt
 }
 
-func (c *conn) exec(query string, args ...any) {
+func (c *conn) exec(query string, args ...any) (rows int64) {
 	if c.err != nil {
-		return
+		return 0
 	}
+	var result sql.Result
 	var err error
 	if stmt := c.statement(query); stmt != nil {
-		_, err = stmt.ExecContext(c.ctx, args...)
+		result, err = stmt.ExecContext(c.ctx, args...)
 	} else {
-		_, err = c.tx.ExecContext(c.ctx, query, args...)
+		result, err = c.tx.ExecContext(c.ctx, query, args...)
+	}
+	if err == nil {
+		rows, err = result.RowsAffected()
 	}
 	c.err = storeError(err)
+	return rows
 }
 
 // each scans every row into dest, and then calls row.

@@ -36,6 +36,10 @@ type committed struct {
 	revoked bool
 }
 
+func (t Task) permits(operation string) bool {
+	return len(t.Operations) == 0 || slices.Contains(t.Operations, operation)
+}
+
 func (t Task) documents() map[string]any {
 	operations := []any{}
 	for _, op := range slices.Compact(slices.Sorted(slices.Values(t.Operations))) {

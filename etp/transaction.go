@@ -214,11 +214,11 @@ func (c *conn) insert(ch *chain) {
 	c.exec(insertTransaction, ch.id(), ch.action, ch.generation, ch.taskID, state, records, known)
 }
 
-func (c *conn) used(kind, id string) bool {
-	return c.scan(selectName, []any{kind + " " + id}, new(string))
+// take uses up an ID, and reports false if it was used already. It writes, so it
+// is the last check of a step.
+func (c *conn) take(kind, id string, ch *chain) bool {
+	return c.exec(insertName, kind+" "+id, ch.id()) == 1
 }
-
-func (c *conn) use(kind, id string, ch *chain) { c.exec(insertName, kind+" "+id, ch.id()) }
 
 // effect reads the proposal's documents, and checks them against its digests.
 func (c *conn) effect(ch *chain) (Effect, error) {

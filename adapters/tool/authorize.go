@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/effect-ledger/effect"
@@ -21,11 +22,17 @@ import (
 // Operation. A denial is [Denied] and a review [NeedsApproval]; the reply's Err
 // then matches [etp.ErrDenied] or [etp.ErrReview] too. The verifier of a [Kind]
 // goes in the gate's Config, and [With] does not apply: a grant is never replayed.
+// Arguments whose names differ only in case are [Refused].
 func Authorize(gate *etp.Gate) Option {
 	return func(c *config) {
 		c.execute = func(ctx context.Context, req request, fn func(context.Context, effect.ID) (json.RawMessage, error)) (json.RawMessage, effect.Receipt, error) {
 			if gate == nil {
 				return nil, effect.Receipt{}, invalid("Authorize needs a gate")
+			}
+			var arguments any
+			_ = json.Unmarshal(req.arguments, &arguments) // it is canonical JSON
+			if ambiguous(arguments) {
+				return nil, effect.Receipt{}, fmt.Errorf("tool: %w: %w", effect.ErrFailed, Explanation("Two arguments have names that differ only in case. Send one of them."))
 			}
 			action := etp.Func(req.function(), json.RawMessage(req.arguments), func(ctx context.Context, _ json.RawMessage) (json.RawMessage, error) {
 				id, _ := effect.Current(ctx)
@@ -36,6 +43,24 @@ func Authorize(gate *etp.Gate) Option {
 			return res.Value, res.Receipt, forModel(res, err)
 		}
 	}
+}
+
+// ambiguous reports an object in v with two names that encoding/json takes for one
+// field. The evaluator might then read one of them, and the tool the other.
+func ambiguous(v any) bool {
+	switch v := v.(type) {
+	case []any:
+		return slices.ContainsFunc(v, ambiguous)
+	case map[string]any:
+		names := map[string]bool{}
+		for name, member := range v {
+			if name = strings.ToUpper(strings.ToLower(name)); names[name] || ambiguous(member) {
+				return true
+			}
+			names[name] = true
+		}
+	}
+	return false
 }
 
 // function describes a call to a gate, under a key that is the call's identity.

@@ -81,6 +81,16 @@ func TestAuthorize(t *testing.T) {
 	call(tool.WithOperation(ctx, "ticket-1", "user-2"), refund{"c", 1}, etp.ErrDenied, "principal_mismatch", 2)
 	call(ctx, refund{"lost", 1}, effect.ErrNoResult, "Done, but", 3)
 	call(ctx, refund{"lost", 1}, effect.ErrNoResult, "Done, but", 3)
+	// Sorted, as the evaluator gets them, the last of two such names is the small one.
+	raw := tool.New(ledger, "issueRefund", func(_ context.Context, args json.RawMessage) (int, error) {
+		t.Errorf("the tool ran with %s", args)
+		return 0, nil
+	}, tool.Authorize(gate))
+	for _, args := range []string{`{"amount":1,"Amount":9000}`, `{"items":[{"cents":9000,"centſ":1}]}`} {
+		if reply, err := raw.Call(ctx, json.RawMessage(args)); err != nil || reply.Outcome != tool.Refused {
+			t.Errorf("%s: %+v, %v", args, reply, err)
+		}
+	}
 	if _, err := guarded.Call(tool.WithOperation(ctx, "ticket-2", "user-1"), refund{"d", 1}); etp.Code(err) != "unknown_task" {
 		t.Errorf("with no task: %v", err)
 	}

@@ -152,7 +152,7 @@ func fail(cmd *cobra.Command, err error) error {
 		to = cmd.ErrOrStderr()
 	}
 	_ = answer{ // the exit code is all that is left to tell it by
-		map[string]any{"exitCode": code, "error": map[string]string{"code": e.Code, "message": e.Message}},
+		map[string]any{"schema": "aiwg.effect.error.v1", "exitCode": code, "error": map[string]string{"code": e.Code, "message": e.Message}},
 		[]string{fmt.Sprintf("error (%s): %s", e.Code, e.Message)},
 	}.print(cmd, to)
 	return exit{err, code}

@@ -68,6 +68,7 @@ func TestVerifyInput(t *testing.T) {
 	run(t, "", 6, "error (invalid_json)", "verify", "-", "--format=text")
 	run(t, "", 2, "missing.json", "verify", filepath.Join(t.TempDir(), "missing.json"))
 	run(t, "", 2, "verify FILE", "verify")
+	run(t, "", 2, `"exitCode":2,"schema":"aiwg.effect.error.v1"`, "verify")
 	run(t, "", 2, "no command", "reviw")
 }
 
