@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -80,7 +81,11 @@ func (s *pgStore) round(ctx context.Context, batch []*request, ahead *sealedBatc
 	}
 	if ahead == nil || len(ahead.requests) != len(batch) || !ahead.from.equal(s.chain.position) {
 		if ahead, err = s.seal(s.chain.position, batch); err != nil {
-			s.chain.keyring = nil // the cause may be that it has since changed
+			// The cause may be a keyring that has since changed.
+			used := s.chain.keyring
+			if s.chain.keyring = nil; s.catchUp(ctx) == nil && !bytes.Equal(used, s.chain.keyring) {
+				return batch, nil
+			}
 			return batch, err
 		}
 	}

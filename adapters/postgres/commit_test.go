@@ -266,3 +266,16 @@ func TestBatchesSealedAheadSurviveFailures(t *testing.T) {
 	wg.Wait()
 	r.check(r.verify(ledgers[1]).Records == 2*48*6, "an effect has more than its two records")
 }
+
+// The replica reads the second keyring without signing, so it never loads that key.
+func TestReplicaThatMissedAKey(t *testing.T) {
+	r := newRig(t)
+	r.cfg.Key = effect.KeyFile(t.TempDir() + "/key")
+	l, operator := r.open(), r.open()
+	r.do(l, 1, nil, 1)
+	r.ok(errorOf(operator.RotateKey(r.ctx, effect.Rotation{})))
+	r.is(errorOf(l.Fail(r.ctx, r.id(1), effect.TargetRejected)), effect.ErrConflict)
+	r.ok(errorOf(operator.RotateKey(r.ctx, effect.Rotation{})))
+	r.do(l, 2, nil, 1)
+	r.verify(l)
+}
