@@ -77,7 +77,7 @@ func kindsOfFile(t *testing.T) (paths []string) {
 }
 
 // meet verifies a site as a reader, and then asks a writer for every order.
-func meet(t *testing.T, s site) (auditErr error, refusals []error) {
+func meet(t *testing.T, s site) (refusals []error, auditErr error) {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	auditErr = s.audit()
@@ -98,7 +98,7 @@ func meet(t *testing.T, s site) (auditErr error, refusals []error) {
 	if err != nil {
 		refusals = append(refusals, err)
 	}
-	return auditErr, refusals
+	return refusals, auditErr
 }
 
 // Whatever stands in a file's place, each answer is right or is a refusal, and
@@ -115,7 +115,7 @@ func TestHostileFiles(t *testing.T) {
 			t.Run(path+" is "+name, func(t *testing.T) {
 				s := storedSite(t)
 				ok(t, hostilities[name](filepath.Join(s.Dir, path)))
-				auditErr, _ := meet(t, s)
+				_, auditErr := meet(t, s)
 				signed := strings.Contains(path, "/segments/") || strings.HasSuffix(path, "keyring.json")
 				if signed && auditErr == nil {
 					t.Error("Verify passes")
@@ -129,7 +129,7 @@ func TestHostileFiles(t *testing.T) {
 func TestAnEightGigabyteLineIsDamage(t *testing.T) {
 	s := storedSite(t)
 	ok(t, os.Truncate(s.path("segments", "w0.jsonl"), hugeFile))
-	auditErr, refusals := meet(t, s)
+	refusals, auditErr := meet(t, s)
 	for _, err := range []error{auditErr, cmp.Or(refusals...)} {
 		if !errors.Is(err, effect.ErrIntegrity) || !strings.Contains(err.Error(), "longer than 131072 bytes") {
 			t.Errorf("got %v", err)

@@ -88,6 +88,9 @@ func (m *model) ask(a attempt, answer effect.Result, returnedNil bool) effect.Re
 	if m.write(a); answer == effect.Present && m.outcome == "" {
 		m.outcome, m.verified = effect.StatusCompleted, !m.blind
 	}
+	for i, d := range m.dispatches {
+		m.dispatches[i].acknowledged = d.acknowledged || d.leftValue
+	}
 	m.answer = answer
 	return answer
 }

@@ -330,7 +330,7 @@ func (s *schedule) resolve(*rapid.T) {
 }
 
 func (s *schedule) stepClock(*rapid.T) {
-	s.now = s.now.Add(time.Hour * rapid.SampledFrom([]time.Duration{2, 1, 3, -1, -4}).Draw(s.T, "hours"))
+	s.now = s.now.Add(time.Hour * time.Duration(rapid.SampledFrom([]int{2, 1, 3, -1, -4}).Draw(s.T, "hours")))
 }
 
 func (s *schedule) restart(*rapid.T) {

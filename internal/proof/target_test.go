@@ -9,10 +9,10 @@ import (
 // verifiers asks a target, which says whether it has an order.
 func verifiers(target func(n int) (effect.Result, error)) []effect.EffectVerifier {
 	query := func(_ context.Context, req effect.VerifyRequest) (effect.Observation, error) {
-		switch result, err := target(int(req.Context["order"].(int64))); {
-		case result == effect.Present:
+		switch result, err := target(int(req.Context["order"].(int64))); result {
+		case effect.Present:
 			return effect.Found(effect.MarkerMatch, nil), err
-		case result == effect.Absent:
+		case effect.Absent:
 			return effect.NotFound(nil), err
 		default:
 			return effect.Undetermined(effect.NetworkError, nil), err

@@ -11,7 +11,7 @@ import (
 	"github.com/effect-ledger/effect/internal/vfs"
 )
 
-// ErrShortWrite, from [Disk.Before], lets half of a write through.
+// ErrShortWrite lets half of a write through, when [Disk.Before] returns it.
 var ErrShortWrite = fmt.Errorf("short write: %w", syscall.ENOSPC)
 
 type file struct {

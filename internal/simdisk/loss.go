@@ -33,10 +33,10 @@ func (w write) onto(data []byte) []byte {
 
 // sectors splits a write where the device does.
 func (w write) sectors() (parts []write) {
-	for len(w.data) > 0 {
-		n := min(len(w.data), sector-w.offset%sector)
-		parts = append(parts, write{offset: w.offset, data: w.data[:n]})
-		w.offset, w.data = w.offset+n, w.data[n:]
+	for offset, data := w.offset, w.data; len(data) > 0; {
+		n := min(len(data), sector-offset%sector)
+		parts = append(parts, write{offset: offset, data: data[:n]})
+		offset, data = offset+n, data[n:]
 	}
 	return parts
 }
