@@ -203,7 +203,7 @@ func (s *Store) finish(ctx context.Context, proposalID string, r Report) (*chain
 	return s.update(ctx, proposalID, func(c *conn, ch *chain) error {
 		switch {
 		case r.Outcome == NotDispatched && ch.DispatchedAtMS != nil:
-			r.Outcome = Failed // not_dispatched cannot follow a marker
+			r.Outcome, ch.Unsent = Failed, true
 		case !receiptOutcomes.match(string(r.Outcome)):
 			r.Outcome = Unknown
 		}
@@ -213,7 +213,15 @@ func (s *Store) finish(ctx context.Context, proposalID string, r Report) (*chain
 		case ch.Receipt == nil:
 			return c.close(ch, r, evidence)
 		case r.Outcome == Succeeded && state.clear():
-			return damaged("it succeeded after it was resolved as %s", state)
+			ch.Contradicted = true
+			ch.keep(evidence)
+			c.save(ch)
+			return ch.contradiction()
+		case r.Outcome == Succeeded && state.happened() && len(ch.result) == 0:
+			r.Verified = ch.Verified
+			ch.conclude(r)
+			c.save(ch)
+			return nil
 		case r.Outcome == Unknown || !state.doubtful():
 			return nil
 		case r.Outcome == Succeeded:
@@ -223,6 +231,10 @@ func (s *Store) finish(ctx context.Context, proposalID string, r Report) (*chain
 		}
 		return c.found(ch, r, evidence)
 	})
+}
+
+func (ch *chain) contradiction() error {
+	return newError(effect.ErrIntegrity, "outcome_contradicted", "transaction %s succeeded after it was recorded as %s, and its key does not run again", ch.id(), ch.state())
 }
 
 // close writes the receipt of a claim.

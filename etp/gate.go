@@ -171,6 +171,8 @@ func (c *call) step(ctx context.Context, ch *chain) (next *chain, done bool, err
 		return next, false, err
 	}
 	switch state := ch.state(); {
+	case ch.Contradicted:
+		return ch, true, ch.contradiction()
 	case state == Withdrawn && !ch.Lapsed:
 		// A claim from just before the expiry may not have been committed yet, so
 		// only the write lock can say that there is none.
@@ -258,7 +260,7 @@ func (c *call) conclude(ctx context.Context, ch *chain) error {
 		return newError(ErrReview, string(state), "transaction %s waits for a person: %v; repeat the action once it is approved", id, ch.Decision.ReasonCodes)
 	case state == Approved:
 		return denied("missing_grant", "transaction %s is approved, and gets its grant when it is proposed again", id)
-	case state == Failed:
+	case state == Failed && !ch.Unsent:
 		return newError(effect.ErrFailed, string(state), "the target refused transaction %s, and nothing happened", id).from(c.cause)
 	case state.clear():
 		return notNow(string(state), "transaction %s had no effect; the action may be repeated", id).from(c.cause)

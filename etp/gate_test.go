@@ -671,3 +671,41 @@ func TestInnerInFlightIsNotSuccess(t *testing.T) {
 		return nil
 	})))
 }
+
+func TestLedgerBlamesTheTargetOnlyForARefusal(t *testing.T) {
+	w := newWorld(t, etp.Config{})
+	for want, reply := range map[effect.Reason]error{effect.CancelledBeforeDispatch: effect.NotApplied(errLost), effect.TargetRejected: effect.Rejected(errLost)} {
+		w.answer(reply)
+		r, first := w.do(string(want))
+		_, again := w.gate.Execute(t.Context(), task, w.pay(string(want)))
+		entry := must(w.Ledger.Lookup(t.Context(), r.Receipt.ID))
+		if entry.Records[len(entry.Records)-1].Failure.Reason != want || errors.Is(first, effect.ErrFailed) != errors.Is(again, effect.ErrFailed) {
+			t.Errorf("the ledger says %s, want %s; %v, and then %v", entry.Records[len(entry.Records)-1].Failure.Reason, want, first, again)
+		}
+	}
+}
+
+func TestSlowExecutorOutlivesAFinding(t *testing.T) {
+	w := newWorld(t, etp.Config{})
+	elsewhere := w.with(func(c *etp.Config) { c.Ledger = nil })
+	do := func(finding etp.State) (etp.Result, error) {
+		w.reply = func(context.Context) error {
+			w.reply = nil
+			w.clock.Advance(time.Minute)
+			r, _ := elsewhere.Do(t.Context(), task, w.pay(string(finding)))
+			return w.Store.Resolve(t.Context(), r.ProposalID, finding, onCall)
+		}
+		return w.do(string(finding))
+	}
+	if r := must(do(etp.EffectConfirmed)); string(r.Value) != `"refund 1 of 12.5"` {
+		t.Errorf("the late result is %s", r.Value)
+	}
+	r, err := do(etp.NoEffectConfirmed)
+	refused(t, err, effect.ErrUnknown, "receipt_not_recorded")
+	must(w.gate.Recover(t.Context()))
+	for _, gate := range []*etp.Gate{w.gate, elsewhere} {
+		_, err = gate.Do(t.Context(), task, w.pay(string(etp.NoEffectConfirmed)))
+		refused(t, err, effect.ErrIntegrity, "outcome_contradicted")
+	}
+	w.is(r, etp.NoEffectConfirmed, 2, "")
+}

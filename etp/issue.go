@@ -152,7 +152,7 @@ func (c *conn) begin(ch *chain, e Effect) error {
 		return err
 	case last == nil && ch.generation != 1:
 		return errMoved
-	case last != nil && (last.generation+1 != ch.generation || !last.state().clear() || last.refuses(ch.Request, ch.taskID)):
+	case last != nil && (last.generation+1 != ch.generation || !last.state().clear() || last.Contradicted || last.refuses(ch.Request, ch.taskID)):
 		return errMoved
 	}
 	if ch.Grant != nil {

@@ -58,7 +58,7 @@ func (s *Store) Verifier() effect.EffectVerifier {
 		state := ch.state()
 		evidence := ch.evidence()
 		switch {
-		case ch.GrantHash != req.PayloadDigest:
+		case ch.GrantHash != req.PayloadDigest, ch.Contradicted:
 			return effect.Undetermined(effect.EvidenceConflict, evidence), nil
 		case state.happened() && ch.Verified:
 			return effect.Found(effect.DigestMatch, evidence), nil
@@ -162,6 +162,8 @@ func (g *Gate) mirror(ctx context.Context, ch *chain) (effect.Receipt, error) {
 	switch {
 	case err != nil:
 		return entry.Receipt, ledgerError(err)
+	case ch.Contradicted:
+		return entry.Receipt, nil
 	case entry.Outcome == effect.PhaseCompleted && state.clear():
 		return entry.Receipt, disagreement(ch.id())
 	case !entry.Open || entry.Dismissed && state == Compensated || state == Granted || state.inFlight():
@@ -173,6 +175,9 @@ func (g *Gate) mirror(ctx context.Context, ch *chain) (effect.Receipt, error) {
 			return entry.Receipt, err
 		}
 		entry.Revision = r.RecordHash
+	}
+	if state == Failed && ch.Unsent {
+		state = NotDispatched
 	}
 	switch state {
 	case Failed:

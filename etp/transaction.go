@@ -39,6 +39,12 @@ type progress struct {
 	Claim          *Claim `json:"claim,omitempty"`
 	ClaimedAtMS    int64  `json:"claimed_at_ms,omitempty"`
 	DispatchedAtMS *int64 `json:"dispatched_at_ms,omitempty"`
+	// Unsent is set if the outcome is failed only because not_dispatched cannot
+	// follow a marker.
+	Unsent bool `json:"unsent,omitempty"`
+	// Contradicted is set if the executor saw success after a finding of no effect.
+	// The records cannot be amended, but the action must not run again.
+	Contradicted bool `json:"contradicted,omitempty"`
 	// Verified is set if the outcome rests on evidence from the target.
 	Verified   bool              `json:"verified,omitempty"`
 	Reconciled int               `json:"reconciled,omitempty"`
