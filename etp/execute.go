@@ -119,7 +119,7 @@ func (c *call) claim(ctx context.Context, ch *chain, e Effect) (*chain, error) {
 	case ctx.Err() != nil:
 		return nil, cancelled(ctx)
 	}
-	return c.store.update(context.WithoutCancel(ctx), ch.id(), func(db *conn, stored *chain) error {
+	return c.store.updateFrom(context.WithoutCancel(ctx), ch.id(), ch.row, func(db *conn, stored *chain) error {
 		last, err := db.snapshot(e.GrantID)
 		switch err = cmp.Or(db.tick(), err); {
 		case err != nil:
@@ -167,7 +167,7 @@ func (c *call) spend(ctx context.Context, ch *chain, e Effect) (next *chain, err
 		if !errors.Is(err, effect.ErrConflict) {
 			c.refusal = err
 		}
-		return c.store.finish(lasting, ch.id(), Report{Outcome: NotDispatched, Evidence: map[string]any{"sent": false, "refusal": Code(err)}})
+		return c.store.finish(lasting, ch.id(), ch.row, Report{Outcome: NotDispatched, Evidence: map[string]any{"sent": false, "refusal": Code(err)}})
 	}
 	// The receipt is written on the way out, so a panic or Goexit leaves one too.
 	report := Report{Outcome: Unknown, Evidence: map[string]any{"interrupted": "panic"}}
@@ -175,7 +175,7 @@ func (c *call) spend(ctx context.Context, ch *chain, e Effect) (next *chain, err
 		if c.cause = report.Err; report.Outcome == NotDispatched {
 			c.refusal = notNow(string(NotDispatched), "transaction %s had no effect; the action may be repeated", ch.id()).from(c.cause)
 		}
-		if next, err = c.store.finish(lasting, ch.id(), report); err != nil {
+		if next, err = c.store.finish(lasting, ch.id(), ch.row, report); err != nil {
 			err = newError(effect.ErrUnknown, "receipt_not_recorded", "transaction %s was dispatched, but its receipt could not be written: %v", ch.id(), err).from(err)
 		}
 	}()
@@ -198,9 +198,9 @@ func inside(ctx context.Context, ch *chain) bool {
 }
 
 // finish records what the claimant itself knows of its attempt.
-func (s *Store) finish(ctx context.Context, proposalID string, r Report) (*chain, error) {
+func (s *Store) finish(ctx context.Context, proposalID string, seen *row, r Report) (*chain, error) {
 	evidence := r.document()
-	return s.update(ctx, proposalID, func(c *conn, ch *chain) error {
+	return s.updateFrom(ctx, proposalID, seen, func(c *conn, ch *chain) error {
 		switch {
 		case r.Outcome == NotDispatched && ch.DispatchedAtMS != nil:
 			r.Outcome, ch.Unsent = Failed, true

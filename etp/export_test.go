@@ -8,7 +8,7 @@ import (
 func (s *Store) DB() *sql.DB { return s.db }
 
 func (s *Store) Finish(ctx context.Context, proposalID string, outcome State) error {
-	_, err := s.finish(ctx, proposalID, Report{Outcome: outcome})
+	_, err := s.finish(ctx, proposalID, nil, Report{Outcome: outcome})
 	return err
 }
 

@@ -709,3 +709,25 @@ func TestSlowExecutorOutlivesAFinding(t *testing.T) {
 	}
 	w.is(r, etp.NoEffectConfirmed, 2, "")
 }
+
+func TestRecordsChangedJustBeforeTheClaimSendNothing(t *testing.T) {
+	w := newWorld(t, etp.Config{})
+	f := refund("k")
+	f.PreState = func(context.Context) (any, error) {
+		_, err := w.Store.DB().Exec(`UPDATE etp_transactions SET records = replace(records, 'order-7', 'order-8')`)
+		return 1, err
+	}
+	_, err := w.gate.Do(t.Context(), task, w.action(f, 1))
+	if refused(t, err, effect.ErrIntegrity, "store_damaged"); w.sent.Load() != 0 {
+		t.Error("it was dispatched")
+	}
+}
+
+func TestFailedWriteIsUndone(t *testing.T) {
+	w := newWorld(t, etp.Config{})
+	must(w.Store.DB().Exec(`CREATE TRIGGER full BEFORE INSERT ON etp_effects BEGIN SELECT RAISE(FAIL, 'no space'); END`))
+	_, err := w.do("k")
+	refused(t, err, effect.ErrUnavailable, "store_unavailable")
+	must(w.Store.DB().Exec(`DROP TRIGGER full`))
+	w.is(must(w.do("k")), etp.Succeeded, 1, effect.PhaseCompleted)
+}

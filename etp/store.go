@@ -29,19 +29,22 @@ type Store struct {
 	dialect    dialect.Dialect
 	clock      func() time.Time
 	selectMeta string
-	prepared   map[string]*sql.Stmt
-	writes     store.Group[*write]
+	// Only an embedded database has these.
+	prepared statementSet
+	writer   *writer
+	writes   store.Group[*write]
 }
 
 // OpenStore is for this module's drivers. It owns db from then on.
 func OpenStore(ctx context.Context, db *sql.DB, d dialect.Dialect, cfg StoreConfig) (*Store, error) {
-	s := &Store{db: db, dialect: d, clock: cfg.Clock, prepared: map[string]*sql.Stmt{}}
+	s := &Store{db: db, dialect: d, clock: cfg.Clock}
 	s.selectMeta = "SELECT clock_ms, policy_epoch, configuration_epoch, " + d.Now + " FROM etp_meta"
 	s.writes = store.Group[*write]{Run: s.commit, Max: 128}
 	err := s.checkSchema(ctx, cfg.Create)
-	for _, query := range append([]string{s.selectMeta}, statements...) {
-		if err == nil && d.Prepare {
-			s.prepared[query], err = db.PrepareContext(ctx, query)
+	queries := append([]string{s.selectMeta}, statements...)
+	if err == nil && d.Begin != "" {
+		if s.prepared, err = prepare(ctx, db.PrepareContext, queries); err == nil {
+			s.writer, err = openWriter(ctx, db, d.Begin, queries)
 		}
 	}
 	if err != nil {
@@ -53,7 +56,13 @@ func OpenStore(ctx context.Context, db *sql.DB, d dialect.Dialect, cfg StoreConf
 
 // Close releases the database. Close the ledger first, which waits for effects
 // in flight.
-func (s *Store) Close() error { return storeError(s.db.Close()) }
+func (s *Store) Close() error {
+	var err error
+	if s.writer != nil {
+		err = s.writer.close()
+	}
+	return storeError(errors.Join(err, s.db.Close()))
+}
 
 // A conn reads the store, or is a transaction under its write lock. It keeps the
 // first error of the database, after which it does nothing and finds nothing.
@@ -62,22 +71,19 @@ type conn struct {
 	ctx context.Context
 	tx  *sql.Tx
 	err error
+	// prepared has every query, or is nil.
+	prepared statementSet
 
 	// Set by readMeta. now is negative if there is no trusted time.
 	now, highWater int64
 	epochs         Epochs
 
+	// expected is the row that the current write's caller saw last, if any.
+	expected *row
+
 	// The snapshot that was used last, which a claim and its marker ask for again.
 	snapshotKey  string
 	lastSnapshot Snapshot
-}
-
-func (c *conn) statement(query string) *sql.Stmt {
-	stmt := c.s.prepared[query]
-	if stmt != nil && c.tx != nil {
-		return c.tx.StmtContext(c.ctx, stmt)
-	}
-	return stmt
 }
 
 func (c *conn) exec(query string, args ...any) (rows int64) {
@@ -86,7 +92,7 @@ func (c *conn) exec(query string, args ...any) (rows int64) {
 	}
 	var result sql.Result
 	var err error
-	if stmt := c.statement(query); stmt != nil {
+	if stmt := c.prepared[query]; stmt != nil {
 		result, err = stmt.ExecContext(c.ctx, args...)
 	} else {
 		result, err = c.tx.ExecContext(c.ctx, query, args...)
@@ -105,7 +111,7 @@ func (c *conn) each(query string, args []any, row func(), dest ...any) {
 	}
 	var rows *sql.Rows
 	var err error
-	switch stmt := c.statement(query); {
+	switch stmt := c.prepared[query]; {
 	case stmt != nil:
 		rows, err = stmt.QueryContext(c.ctx, args...)
 	case c.tx != nil:
@@ -135,19 +141,17 @@ func (c *conn) readMeta() {
 	switch found := c.scan(c.s.selectMeta, nil, &c.highWater, &c.epochs.Policy, &c.epochs.Configuration, &server); {
 	case !found:
 		c.err = cmp.Or(c.err, damaged("the table etp_meta is empty"))
-	case c.s.clock != nil:
-		c.now = c.s.clock().UnixMilli()
-	case server.Valid:
+	case server.Valid && c.s.clock == nil:
 		c.now = server.Int64
 	default:
-		c.now = time.Now().UnixMilli()
+		c.now = c.s.localNow()
 	}
 }
 
 // read runs fn outside any lock. An error of the database outranks fn's, which
 // may rest on a row that was not read.
 func read[T any](ctx context.Context, s *Store, fn func(*conn) (T, error)) (T, error) {
-	c := &conn{s: s, ctx: ctx}
+	c := &conn{s: s, ctx: ctx, prepared: s.prepared}
 	if s.dialect.Timeout == 0 {
 		// An embedded database waits for nothing, and would start a goroutine for
 		// each query to watch ctx.
@@ -163,7 +167,17 @@ func read[T any](ctx context.Context, s *Store, fn func(*conn) (T, error)) (T, e
 }
 
 func (s *Store) now(ctx context.Context) (int64, error) {
+	if s.writer != nil {
+		return s.localNow(), nil
+	}
 	return read(ctx, s, func(c *conn) (int64, error) { return c.now, nil })
+}
+
+func (s *Store) localNow() int64 {
+	if s.clock != nil {
+		return s.clock().UnixMilli()
+	}
+	return time.Now().UnixMilli()
 }
 
 type write struct {
@@ -194,7 +208,7 @@ func (s *Store) commit(batch []*write) {
 		defer cancel()
 	}
 	refusals := make([]error, len(batch))
-	err := s.transact(ctx, s.dialect.Lock, func(c *conn) {
+	run := func(c *conn) {
 		// The time is read under the lock, so it cannot be behind an earlier writer's.
 		c.readMeta()
 		mark := c.highWater
@@ -206,7 +220,13 @@ func (s *Store) commit(batch []*write) {
 		if c.highWater != mark {
 			c.exec(updateClock, c.highWater)
 		}
-	})
+	}
+	var err error
+	if s.writer != nil {
+		err = s.writer.transact(&conn{s: s, ctx: ctx}, run)
+	} else {
+		err = s.transact(ctx, s.dialect.Lock, run)
+	}
 	for i, w := range batch {
 		w.err = cmp.Or(err, refusals[i])
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"iter"
+	"maps"
 	"slices"
 
 	"github.com/effect-ledger/effect/internal/canon"
@@ -60,11 +61,44 @@ type chain struct {
 	result         []byte
 	// findings is the evidence of each reconciliation.
 	findings [][]byte
+	// row is what the chain was last read from or written as.
+	row *row
 
 	// These are as they were when the chain was read.
 	now         int64
 	taskRevoked bool
 	epochs      Epochs
+}
+
+// A row is two columns of a transaction that has no receipt, and what they were
+// verified to hold. To find the same bytes again is to find the same. It never changes.
+type row struct {
+	records, known string
+	bundle         Bundle
+	summary        Summary
+	progress       progress
+}
+
+func (ch *chain) remember(records, known string) {
+	if ch.row = nil; ch.Receipt == nil {
+		ch.row = &row{records, known, *ch.Bundle, ch.Summary, ch.progress}
+		ch.row.progress.Evidence = maps.Clone(ch.Evidence)
+	}
+}
+
+// load verifies the columns, unless they are those of last.
+func (ch *chain) load(records, known []byte, last *row) error {
+	if last != nil && last.records == string(records) && last.known == string(known) {
+		ch.walk, ch.progress, ch.row = walk{Bundle: new(last.bundle), Summary: last.summary}, last.progress, last
+		ch.Evidence = maps.Clone(ch.Evidence)
+		return nil
+	}
+	bundle, summary, err := Verify(records)
+	ch.walk = walk{Bundle: &bundle, Summary: summary}
+	if err = cmp.Or(err, json.Unmarshal(known, &ch.progress)); err == nil {
+		ch.remember(string(records), string(known))
+	}
+	return err
 }
 
 func (c *Commitment) epochs() Epochs { return Epochs{c.PolicyEpoch, c.ConfigurationEpoch} }
@@ -145,9 +179,8 @@ func (c *conn) chain(query, key string) (*chain, error) {
 		return nil, c.err
 	}
 	ch.taskRevoked = revoked != 0
-	bundle, summary, err := Verify(records)
-	ch.walk = walk{Bundle: &bundle, Summary: summary}
-	if err = cmp.Or(err, json.Unmarshal(known, &ch.progress)); err == nil && ch.Reconciled > 0 {
+	err := ch.load(records, known, c.expected)
+	if err == nil && ch.Reconciled > 0 {
 		var record, evidence []byte
 		c.each(selectReconciliations, []any{id, ch.Reconciled}, func() {
 			var r Reconciliation
@@ -188,8 +221,14 @@ func (s *Store) chain(ctx context.Context, proposalID string) (*chain, error) {
 
 // update changes one transaction under the write lock, and returns it if fn
 // does not refuse.
-func (s *Store) update(ctx context.Context, proposalID string, fn func(*conn, *chain) error) (ch *chain, err error) {
+func (s *Store) update(ctx context.Context, proposalID string, fn func(*conn, *chain) error) (*chain, error) {
+	return s.updateFrom(ctx, proposalID, nil, fn)
+}
+
+// updateFrom is update for a caller that has seen the transaction's row.
+func (s *Store) updateFrom(ctx context.Context, proposalID string, seen *row, fn func(*conn, *chain) error) (ch *chain, err error) {
 	err = s.write(ctx, func(c *conn) (err error) {
+		c.expected = seen
 		if ch, err = c.byProposal(proposalID); err != nil {
 			return err
 		}
@@ -205,7 +244,9 @@ func (ch *chain) columns() (state, records, known string) {
 	head := *ch.Bundle
 	head.Reconciliations = nil
 	data, _ := json.Marshal(ch.progress) // it holds only text, bytes and numbers
-	return string(ch.state()), string(head.encode()), string(data)
+	records, known = string(head.encode()), string(data)
+	ch.remember(records, known)
+	return string(ch.state()), records, known
 }
 
 // save makes a lapse final, so that a clock which steps back revives nothing.

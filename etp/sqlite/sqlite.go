@@ -40,7 +40,7 @@ func Open(ctx context.Context, path string, cfg etp.StoreConfig) (*etp.Store, er
 		return nil, e
 	}
 	return etp.OpenStore(ctx, db, dialect.Dialect{
-		Blob: "BLOB", Keyed: "WITHOUT ROWID", Exists: "SELECT count(*) FROM sqlite_schema WHERE name = 'etp_meta'", Now: "NULL", Prepare: true,
+		Blob: "BLOB", Keyed: "WITHOUT ROWID", Exists: "SELECT count(*) FROM sqlite_schema WHERE name = 'etp_meta'", Now: "NULL", Begin: "BEGIN IMMEDIATE",
 	}, cfg)
 }
 

@@ -24,6 +24,7 @@ type Dialect struct {
 	Now string
 	// Timeout bounds a write, unless it is zero.
 	Timeout time.Duration
-	// Prepare is set for a driver that keeps no parsed statements by itself.
-	Prepare bool
+	// Begin is set for an embedded database, and starts a transaction that writes.
+	// The store then prepares its statements, and keeps one connection for writes.
+	Begin string
 }
