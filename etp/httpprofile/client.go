@@ -149,7 +149,7 @@ func (c *Client) Validate(e etp.Effect) error {
 		return err
 	}
 	for name := range d.Arguments.Doc("headers") {
-		err = cmp.Or(err, p.Require(!slices.Contains(ownHeaders, name) && c.Header.Get(name) == "" && httpguts.ValidHeaderFieldValue(d.Arguments.Doc("headers").Text(name)),
+		err = cmp.Or(err, p.Require(!slices.Contains(ownHeaders, name) && !c.sets(name) && httpguts.ValidHeaderFieldValue(d.Arguments.Doc("headers").Text(name)),
 			"HEADER_FORBIDDEN", "a header is one that the client sets, overrides the method, or holds a control character"))
 	}
 	for _, want := range d.Expected.Docs("postconditions") {
@@ -159,6 +159,11 @@ func (c *Client) Validate(e etp.Effect) error {
 		return &etp.Error{Code: "HTTP_ORIGIN_FORBIDDEN", Class: etp.ErrDenied, Message: "the target's origin is not in Client.Origins"}
 	}
 	return cmp.Or(err, p.Require(e.Operation == strings.ToLower(d.Arguments.Text("method")), "METHOD_MISMATCH", "the operation is not the method"))
+}
+
+// sets reports that the host has this header, however it spelt the name.
+func (c *Client) sets(name string) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(c.Header)), func(own string) bool { return strings.EqualFold(own, name) })
 }
 
 // header has the host's headers. Compression would give the resource another ETag.

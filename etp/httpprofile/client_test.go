@@ -47,7 +47,7 @@ func newSite(t *testing.T, http2 bool) *site {
 	s.EnableHTTP2 = http2
 	s.StartTLS()
 	t.Cleanup(s.Close)
-	s.client = &httpprofile.Client{Origins: []string{s.URL}, Transport: s.Client().Transport, Header: http.Header{"Authorization": {"Bearer host-credential"}}}
+	s.client = &httpprofile.Client{Origins: []string{s.URL}, Transport: s.Client().Transport, Header: http.Header{"Authorization": {"Bearer host-credential"}, "X-Tenant-ID": {"shop"}}}
 	s.cfg.Profiles = []etp.Profile{&httpprofile.Client{}, s.client}
 	s.gate = etptest.New(t, &s.cfg)
 	return s
@@ -245,6 +245,7 @@ func TestBadRequestsContactNothing(t *testing.T) {
 		{"HTTP_HEADER_FORBIDDEN", func(r *r) { r.Header = map[string]string{"If-Match": "*"} }},
 		{"HTTP_HEADER_FORBIDDEN", func(r *r) { r.Header = map[string]string{"X-HTTP-Method-Override": "POST"} }},
 		{"HTTP_HEADER_FORBIDDEN", func(r *r) { r.Header = map[string]string{"X-Note": "a\r\nb: c"} }},
+		{"HTTP_HEADER_FORBIDDEN", func(r *r) { r.Header = map[string]string{"X-Tenant-ID": "another"} }},
 		{"HTTP_ETAG_WEAK", func(r *r) { r.ETag = "*" }},
 		{"PROFILE_SCHEMA", func(r *r) { r.MediaType = "json" }},
 		{"transport_limit", func(r *r) { r.Create, r.Body = true, make([]byte, etp.MaxBody+1) }},

@@ -12,6 +12,7 @@ import (
 	"encoding/json"
 	"maps"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/effect-ledger/effect/etp"
@@ -75,15 +76,16 @@ func (c *Cluster) Name() string { return Name }
 // Validate is the package's [Validate], and then that the effect is for this cluster.
 func (c *Cluster) Validate(e etp.Effect) error {
 	t, _ := parseTarget(e.Target) // Validate has the error
-	if !strings.HasPrefix(c.Server, "https://") {
-		return profile.Invalid("invalid_config", "Cluster.Server must be an https URL")
+	// The URL is stored as evidence.
+	if server, err := url.Parse(c.Server); err != nil || server.Scheme != "https" || server.User != nil {
+		return profile.Invalid("invalid_config", "Cluster.Server must be an https URL with no credentials; put those in Transport or Header")
 	}
 	return cmp.Or(Validate(e, etp.Evidence{}),
 		p.Require(t.domain == c.TrustDomain, "CLUSTER_MISMATCH", "the target is in another cluster"),
 		p.Require(e.Operation == "patch", "PATCH_OPERATION", "the proposal's operation must be patch"))
 }
 
-func (c *Cluster) request(e etp.Effect) (url string, h http.Header) {
+func (c *Cluster) request(e etp.Effect) (address string, h http.Header) {
 	t, _ := parseTarget(e.Target) // it has been validated
 	h = http.Header{"Accept": {"application/json"}}
 	maps.Copy(h, c.Header)
@@ -94,8 +96,8 @@ func (c *Cluster) get(ctx context.Context, e etp.Effect) (*object, error) {
 	if err := c.Validate(e); err != nil {
 		return nil, err
 	}
-	url, h := c.request(e)
-	reply, err := profile.Get(ctx, c.Transport, url, h, http.StatusOK)
+	address, h := c.request(e)
+	reply, err := profile.Get(ctx, c.Transport, address, h, http.StatusOK)
 	if err != nil {
 		return nil, err
 	}
@@ -122,10 +124,10 @@ func (c *Cluster) Dispatch(ctx context.Context, a etp.Attempt) etp.Report {
 		return etp.Report{Outcome: etp.NotDispatched, Err: err}
 	}
 	patch, _ := patchBytes(d.Arguments) // it has been validated
-	url, h := c.request(a.Effect)
+	address, h := c.request(a.Effect)
 	h.Set("Content-Type", mediaType)
 	// Without strict validation the server drops a field that it does not know, and says 200.
-	sent := profile.Send(ctx, c.Transport, a, http.MethodPatch, url+"?fieldValidation=Strict", h, patch)
+	sent := profile.Send(ctx, c.Transport, a, http.MethodPatch, address+"?fieldValidation=Strict", h, patch)
 
 	var o *object
 	seen := profile.Doc{"attempt_id": a.ID, "target": a.Target, "observed_at_ms": sent.ObservedMS, "transport_outcome": "lost", "postconditions": []any{}}

@@ -187,3 +187,8 @@ func TestRealAPIServer(t *testing.T) {
 		})
 	}
 }
+
+func TestServerURLHoldsNoCredentials(t *testing.T) {
+	c := &k8sprofile.Cluster{TrustDomain: "prod.example.com", Server: "https://admin:secret@127.0.0.1:6443"}
+	etptest.Refused(t, c.Validate(etp.Effect{}), effect.ErrInvalid, "invalid_config")
+}
