@@ -272,6 +272,8 @@ func (s *session) settleError(ctx context.Context, n int, fnErr error) error {
 	switch err := s.conclude(ctx, f); {
 	case err != nil:
 		return unrecorded(err, fnErr)
+	case f.Result == Present && s.failedForGood():
+		return contradicted().from(fnErr)
 	case !s.open():
 		return s.settled()
 	}
@@ -295,7 +297,7 @@ func (s *session) confirm(ctx context.Context, n int) error {
 	defer stop()
 	f := s.probe(probeCtx, true)
 	if f.Result != Present && n > 0 {
-		if err := s.append(ctx, false, func() []*statement { return []*statement{s.note(noteAcknowledged, n)} }); err != nil {
+		if err := s.append(ctx, false, func() []*statement { return []*statement{s.acknowledgement(n)} }); err != nil {
 			return written(err)
 		}
 	}
@@ -311,10 +313,28 @@ func (s *session) confirm(ctx context.Context, n int) error {
 	switch err := s.conclude(ctx, f); {
 	case err != nil:
 		return written(err)
+	case n > 0 && s.failedForGood():
+		return contradicted()
 	case !s.open():
 		return s.settled()
 	case f.Result == Absent:
 		return disagreement()
 	}
 	return nil
+}
+
+// acknowledgement is the note that fn returned nil in dispatch n. An operator can
+// release n while its caller, whose lease is lost, is still in fn. That release
+// must not cover this news, so it then goes under a number that is still unused.
+func (s *session) acknowledgement(n int) *statement {
+	if n <= len(s.dispatches) && s.dispatches[n-1].released { // a purge forgets dispatches
+		n = len(s.dispatches) + 1
+	}
+	return s.note(noteAcknowledged, n)
+}
+
+// contradicted is for a caller whose dispatch succeeded after it lost its lease,
+// and after another caller recorded failed.
+func contradicted() *Error {
+	return newError(ErrUnknown, string(EvidenceConflict), "this dispatch seems to have succeeded, but another caller has recorded the effect as failed; check the target")
 }

@@ -159,6 +159,8 @@ func (h *history) newest() *statement { return h.records[len(h.records)-1] }
 
 func (h *history) completed() bool { return h.outcome != nil && h.outcome.phase() == PhaseCompleted }
 
+func (h *history) failedForGood() bool { return h.outcome != nil && !h.completed() }
+
 func (h *history) open() bool { return !h.empty() && h.outcome == nil && !h.purged }
 
 // acknowledged reports that fn once returned nil, and no operator overruled it.
@@ -173,9 +175,11 @@ func (h *history) clearBefore(n int) bool {
 
 func (h *history) clear() bool { return h.clearBefore(len(h.dispatches) + 1) }
 
-// clearOtherThan reports that only dispatch n can have taken effect, and that it
-// is the latest.
-func (h *history) clearOtherThan(n int) bool { return len(h.dispatches) == n && h.clearBefore(n) }
+// clearOtherThan reports that only dispatch n can have taken effect, that it is
+// the latest, and that nobody has reported its success.
+func (h *history) clearOtherThan(n int) bool {
+	return len(h.dispatches) == n && h.clearBefore(n) && !h.acknowledged()
+}
 
 func (h *history) dismissed() bool {
 	return len(h.dispatches) > 0 && h.dispatches[len(h.dispatches)-1].dismissed

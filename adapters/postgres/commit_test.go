@@ -279,3 +279,34 @@ func TestReplicaThatMissedAKey(t *testing.T) {
 	r.do(l, 2, nil, 1)
 	r.verify(l)
 }
+
+// cutCommit brings fault on the first COMMIT after a request that has text.
+func cutCommit(proxy *pgtest.Proxy, text string, fault pgtest.Fault) {
+	var armed atomic.Bool
+	proxy.Judge(func(request []byte) pgtest.Fault {
+		if bytes.Contains(request, []byte(text)) {
+			armed.Store(true)
+		} else if bytes.Contains(request, []byte("commit\x00")) && armed.Swap(false) {
+			return fault
+		}
+		return pgtest.Pass
+	})
+}
+
+func TestRotationWhoseAnswerIsLost(t *testing.T) {
+	r := newRig(t)
+	proxy := r.server.Proxy(t)
+	l := r.openVia(proxy)
+	rotate := func(fault pgtest.Fault, want error, keys int) {
+		t.Helper()
+		cutCommit(proxy, "SET keyring = $2", fault)
+		r.is(errorOf(l.RotateKey(r.ctx, effect.Rotation{Successor: seededKey(2)})), want)
+		ring, err := l.Keyring(r.ctx)
+		r.ok(err)
+		r.check(len(ring.Keys) == keys, "the keyring has %d keys, want %d", len(ring.Keys), keys)
+	}
+	rotate(pgtest.CutBefore, effect.ErrUnavailable, 1)
+	rotate(pgtest.CutAfter, nil, 2)
+	r.do(l, 1, nil, 1)
+	r.verify(l)
+}

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"slices"
@@ -99,8 +100,19 @@ func (db *database) close() {
 // goes silent, so that its locks do not stop the other replicas for good.
 func (db *database) transact(ctx context.Context, fn func(conn) error) error {
 	const begin = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '60s'"
-	return pgx.BeginTxFunc(ctx, db.main, pgx.TxOptions{BeginQuery: begin}, func(tx pgx.Tx) error { return fn(conn{tx}) })
+	committing := false
+	err := pgx.BeginTxFunc(ctx, db.main, pgx.TxOptions{BeginQuery: begin}, func(tx pgx.Tx) error {
+		err := fn(conn{tx})
+		committing = err == nil
+		return err
+	})
+	if err != nil && committing && !rolledBack(err) {
+		return fmt.Errorf("%w: %w", errInDoubt, err)
+	}
+	return err
 }
+
+var errInDoubt = errors.New("the database did not say whether it committed")
 
 // try runs fn, which must be safe to repeat, until it gets an answer from the
 // server or patience is spent.

@@ -101,6 +101,10 @@ func (r *request) learnToTake(st *state, keyring []byte) (pending bool) {
 	r.drafts = nil
 	outcome := slices.IndexFunc(r.history.Lines, func(l store.Line) bool { return store.RoleOf(l.Phase) == store.RoleOutcome })
 	switch {
+	case st.held && st.holder == r.lease.id:
+		// An attempt that got no answer took it. Were another to fail, nobody would release it.
+		r.err = nil
+		return false
 	case r.offered && outcome >= 0 && st.holder != r.lease.id:
 		r.history.Lines, r.finished, r.err = r.history.Lines[outcome:outcome+1], true, nil
 		return false
@@ -129,7 +133,7 @@ func (s *pgStore) submit(ctx context.Context, r *request, patience time.Duration
 		}
 		if r.inDoubt && r.err != nil {
 			r.lease.lose() // which frees the flight lock, if it was taken
-			return fmt.Errorf("the database did not say whether it committed: %w", r.err)
+			return fmt.Errorf("%w: %w", errInDoubt, r.err)
 		}
 		return r.err
 	}

@@ -3,6 +3,7 @@ package postgres
 import (
 	"bytes"
 	"context"
+	"errors"
 	"sync"
 	"testing"
 	"time"
@@ -113,4 +114,66 @@ func TestPausedReplicaLeavesItsRivalsResultAlone(t *testing.T) {
 	r.ok(err)
 	r.call(r.open(), 2, "again", "settled")
 	r.verify(l)
+}
+
+// Its fn succeeds after an operator, who found nothing at the target, has released it.
+func TestLateSuccessOutlivesARelease(t *testing.T) {
+	r := newRig(t)
+	r.cfg.Verifiers = []effect.EffectVerifier{effect.VerifierFunc(effect.VerifierInfo{Kind: kind, Version: "1.0.0"},
+		func(context.Context, effect.VerifyRequest) (effect.Observation, error) {
+			return effect.Observation{}, nil
+		})}
+	release := func(l *effect.Ledger, id effect.ID) {
+		e, err := l.Lookup(r.ctx, id)
+		r.ok(err)
+		r.ok(errorOf(l.Resolve(r.ctx, id, effect.Resolution{Verdict: effect.NotDone, By: "on-call", Reason: "not there", Seen: e.Revision})))
+	}
+	late := func(n int, meanwhile func(*effect.Ledger, effect.ID)) error {
+		return errorOf(r.open().Do(r.ctx, spec(n), func(ctx context.Context, id effect.ID) error {
+			r.expireLeases()
+			other := r.open()
+			release(other, id)
+			meanwhile(other, id)
+			return r.send(ctx, id)
+		}))
+	}
+	r.ok(late(1, func(*effect.Ledger, effect.ID) {}))
+	r.do(r.open(), 1, nil, 1)
+
+	r.ok(late(2, func(l *effect.Ledger, id effect.ID) {
+		r.is(errorOf(l.Do(r.ctx, spec(2), func(context.Context, effect.ID) error { return errors.New("lost") })), effect.ErrUnknown)
+		release(l, id)
+	}))
+	r.do(r.open(), 2, nil, 1)
+
+	r.is(late(3, func(l *effect.Ledger, _ effect.ID) {
+		r.is(errorOf(l.Do(r.ctx, spec(3), func(context.Context, effect.ID) error { return effect.Rejected(errors.New("no")) })), effect.ErrFailed)
+	}), effect.ErrUnknown)
+
+	// A release that has seen the acknowledgement counts.
+	l := r.open()
+	release(l, r.id(1))
+	r.do(l, 1, nil, 2)
+	r.verify(l)
+}
+
+// The lock is taken, the answer is lost, and no later commit gets through.
+func TestLockTakenInDoubtIsNotLeftHeld(t *testing.T) {
+	r := newRig(t)
+	proxy := r.server.Proxy(t)
+	l := r.keep(Open(r.ctx, r.server.Via(proxy.Addr, r.dsn)+"&pool_max_conns=1", r.cfg, patient, impatient))
+	r.is(errorOf(l.Do(r.ctx, spec(1), notSent)), effect.ErrNotApplied)
+	var once sync.Once
+	proxy.Judge(func(request []byte) (fault pgtest.Fault) {
+		if bytes.Contains(request, []byte("effect_ledger.append")) {
+			once.Do(func() { fault = pgtest.CutAfter })
+		}
+		return fault
+	})
+	r.sql(`CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
+		CREATE TRIGGER refuse BEFORE UPDATE ON effect_ledger.effects FOR EACH ROW WHEN (OLD.holder <> 0) EXECUTE FUNCTION refuse()`)
+	r.is(errorOf(l.Reconcile(r.ctx, r.id(1))), effect.ErrUnavailable)
+	r.sql(`DROP TRIGGER refuse ON effect_ledger.effects`)
+	r.do(l, 2, nil, 1)
+	r.is(errorOf(r.open().Reconcile(r.ctx, r.id(1))), effect.ErrAbsent)
 }

@@ -89,11 +89,26 @@ func connect(dsn string) (*database, error) {
 	// The parser's errors quote the URL, and a password that is not escaped ends
 	// up in the host or the database name, which connection errors quote.
 	config, err := pgxpool.ParseConfig(dsn)
-	if err != nil || strayAt.MatchString(dsn) {
+	if err != nil || strayAt.MatchString(dsn) || misread(config) {
 		return nil, invalid("invalid-database", "the database URL is malformed or names a file that cannot be read; "+
 			"its form is postgres://user:password@host:5432/database, with the password and any other @ percent-encoded")
 	}
 	return newDatabase(config, nil)
+}
+
+var settingName = regexp.MustCompile(`^[\w.]+$`)
+
+// misread reports a URL that the parser took for keyword=value pairs, as it does one
+// that is quoted, has a prefix or has another scheme. That leads to the default
+// server, whose errors then quote the URL.
+func misread(config *pgxpool.Config) bool {
+	c := config.ConnConfig
+	for name, value := range c.RuntimeParams {
+		if !settingName.MatchString(name) || strings.Contains(value, "://") {
+			return true
+		}
+	}
+	return strings.Contains(c.Host+" "+c.Database+" "+c.User, "://")
 }
 
 func invalid(reason, format string, args ...any) error {

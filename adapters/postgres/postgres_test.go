@@ -198,3 +198,22 @@ func FuzzPasswordStaysSecret(f *testing.F) {
 		}
 	})
 }
+
+// connect does not dial.
+func TestURLIsNotTakenForKeywords(t *testing.T) {
+	const rest = "://agent:Hunter@127.0.0.1/ledger?sslmode=require"
+	for _, prefix := range []string{"postgresql+psycopg", "jdbc:postgresql", `"postgres`, "Postgres", "DATABASE_URL=postgres", "dbname=postgres", "host=postgres"} {
+		db, err := connect(prefix + rest)
+		if err == nil {
+			db.close()
+		}
+		if !errors.Is(classified(err), effect.ErrInvalid) || strings.Contains(err.Error(), "Hunter") {
+			t.Errorf("%s: got %v", prefix, err)
+		}
+	}
+	db, err := connect("host=127.0.0.1 password='a://b c' application_name=agent options='-c work_mem=8MB'")
+	if err != nil {
+		t.Fatal(err)
+	}
+	db.close()
+}

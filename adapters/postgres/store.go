@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -139,7 +140,8 @@ func (s *pgStore) Keyring(ctx context.Context) (keyring []byte, err error) {
 }
 
 func (s *pgStore) SetKeyring(ctx context.Context, update func(store.Snapshot) ([]byte, error)) error {
-	return s.fenced(ctx, store.LockKeyring, func(c conn) error {
+	var keyring []byte
+	err := s.fenced(ctx, store.LockKeyring, func(c conn) error {
 		// Commits under way finish first. Later ones wait, and then find the fence raised.
 		_, lockErr := c.exec(ctx, `SELECT FROM effect_ledger.ledgers WHERE id = $1 FOR UPDATE`, s.id)
 		_, err := c.exec(ctx, `UPDATE effect_ledger.writers SET fence = fence + 1 WHERE ledger = $1`, s.id)
@@ -150,12 +152,26 @@ func (s *pgStore) SetKeyring(ctx context.Context, update func(store.Snapshot) ([
 		if err != nil {
 			return err
 		}
-		keyring, err := update(snap)
-		if err == nil {
+		if keyring, err = update(snap); err == nil {
 			_, err = c.exec(ctx, `UPDATE effect_ledger.ledgers SET keyring = $2 WHERE id = $1`, s.id, keyring)
 		}
 		return err
 	})
+	if !errors.Is(err, errInDoubt) {
+		return err
+	}
+	// A caller who took a rotation for failed might discard the only key that can write.
+	// The update waits for the transaction to end, and makes it durable.
+	var landed bool
+	lookErr := s.db.try(context.WithoutCancel(ctx), s.patience, func(ctx context.Context) error {
+		return s.db.row(ctx, `UPDATE effect_ledger.ledgers SET keyring = keyring WHERE id = $1 RETURNING keyring = $2`, s.id, keyring).Scan(&landed)
+	})
+	if lookErr != nil {
+		return fmt.Errorf("%w; keep both keys, and call again", err)
+	} else if !landed {
+		return errors.New("the connection was lost, and the keyring is unchanged")
+	}
+	return nil
 }
 
 // Locks is nil because a lease that ends takes its locks with it.
