@@ -31,8 +31,9 @@ const timeout = time.Minute
 type Option func(*sink)
 
 // Push makes a remote, by name or URL, the sink: each checkpoint goes there
-// first, and the newest is read from there. The ledger then needs the remote in
-// order to open. Use it wherever the ledger is opened, or nowhere.
+// first, and the newest is read from its push URL, of which it must have only one.
+// The ledger then needs the remote in order to open. Use it wherever the ledger is
+// opened, or nowhere.
 func Push(remote string) Option { return func(s *sink) { s.remote, s.pushes = remote, true } }
 
 // New returns the sink in the repository that contains dir. Each call to it

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/http/cgi"
 	"net/http/httptest"
 	"os"
 	"os/exec"
@@ -151,6 +152,61 @@ func TestARemoteThatWentBackIsNotBelieved(t *testing.T) {
 	wantRefusal(t, sink, "git push --force REMOTE "+ref)
 	clone.Git("push", "-q", "--force", "origin", ref)
 	wantLatest(t, sink, checkpoint(1, 0).Data)
+}
+
+func TestTheSinkIsReadWhereItIsPushed(t *testing.T) {
+	for _, route := range []string{"pushurl", "insteadOf", "insteadOf with a URL"} {
+		t.Run(route, func(t *testing.T) {
+			upstream, mirror := gittest.Init(t, "--bare"), gittest.Init(t, "--bare")
+			machine := func() effect.CheckpointSink {
+				repo := gittest.Init(t)
+				if route == "pushurl" {
+					repo.Git("remote", "add", "origin", mirror.Dir)
+					repo.Git("config", "remote.origin.pushurl", upstream.Dir)
+					return gitsink.New(repo.Dir, gitsink.Push("origin"))
+				}
+				repo.Git("config", "url."+mirror.Dir+".insteadOf", upstream.Dir)
+				repo.Git("config", "url."+upstream.Dir+".pushInsteadOf", upstream.Dir)
+				if route == "insteadOf" {
+					repo.Git("remote", "add", "origin", upstream.Dir)
+					return gitsink.New(repo.Dir, gitsink.Push("origin"))
+				}
+				return gitsink.New(repo.Dir, gitsink.Push(upstream.Dir))
+			}
+			must(machine().Publish(t.Context(), checkpoint(0, 0)))
+			second := machine()
+			wantLatest(t, second, checkpoint(0, 0).Data)
+			must(second.Publish(t.Context(), checkpoint(1, 0)))
+			wantLatest(t, second, checkpoint(1, 0).Data)
+			if refs := mirror.Git("for-each-ref"); refs != "" {
+				t.Errorf("the mirror has %q", refs)
+			}
+		})
+	}
+	repo := gittest.Init(t, "--bare").Clone()
+	for range 2 {
+		repo.Git("config", "--add", "remote.origin.pushurl", gittest.Init(t, "--bare").Dir)
+	}
+	wantRefusal(t, gitsink.New(repo.Dir, gitsink.Push("origin")), "several URLs")
+}
+
+func TestABlankWebPageIsNotAnEmptySink(t *testing.T) {
+	t.Setenv("no_proxy", "*")
+	repo, empty := gittest.Init(t), gittest.Init(t, "--bare")
+	empty.Git("config", "http.receivepack", "true")
+	blank := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer blank.Close()
+	wantRefusal(t, gitsink.New(repo.Dir, gitsink.Push(strings.Replace(blank.URL, "://", "://bot:canary@", 1))), "smart protocol")
+
+	forge := httptest.NewServer(&cgi.Handler{
+		Path: testenv.Program(t, "git"), Args: []string{"http-backend"},
+		Env: []string{"GIT_PROJECT_ROOT=" + empty.Dir, "GIT_HTTP_EXPORT_ALL=1"},
+	})
+	defer forge.Close()
+	sink := gitsink.New(repo.Dir, gitsink.Push(forge.URL))
+	wantLatest(t, sink, nil)
+	must(sink.Publish(t.Context(), checkpoint(0, 0)))
+	wantLatest(t, gitsink.New(gittest.Init(t).Dir, gitsink.Push(forge.URL)), checkpoint(0, 0).Data)
 }
 
 func TestARefusedPushMovesNoRef(t *testing.T) {

@@ -20,9 +20,10 @@ func (r repository) read(ctx context.Context, args ...string) (string, error) {
 	return out, r.explain(args[0], err)
 }
 
-// run syncs what it writes, which git by default leaves to the system.
+// durable makes git sync what it writes, which by default it leaves to the system.
+var durable = []string{"-c", "core.fsync=loose-object,reference", "-c", "core.fsyncMethod=fsync"}
+
 func (r repository) run(ctx context.Context, stdin string, args ...string) (string, error) {
-	durable := []string{"-c", "core.fsync=loose-object,reference", "-c", "core.fsyncMethod=fsync"}
 	out, err := gitcmd.Git{Dir: string(r)}.Run(ctx, stdin, slices.Concat(durable, args)...)
 	return out, r.explain(args[0], err)
 }
@@ -36,20 +37,10 @@ func (r repository) explain(command string, err error) error {
 	return nil
 }
 
-// lookUp finds ref in lines of "<object ID> TAB <ref>".
-func lookUp(lines, ref string) string {
-	for line := range strings.Lines(lines) {
-		if id, name, _ := strings.Cut(strings.TrimSpace(line), "\t"); name == ref {
-			return id
-		}
-	}
-	return ""
-}
-
 // readRef uses for-each-ref, which tells a damaged ref from a missing one.
 func (r repository) readRef(ctx context.Context, ref string) (blob, error) {
 	out, err := r.read(ctx, "for-each-ref", "--format=%(objectname)%09%(refname)", ref)
-	if id := lookUp(out, ref); err == nil && id != "" {
+	if id := gitcmd.ListedRefs(out)[ref]; err == nil && id != "" {
 		return r.readBlob(ctx, id)
 	}
 	return blob{}, err
@@ -64,20 +55,26 @@ func (r repository) readBlob(ctx context.Context, id string) (blob, error) {
 	return blob{id, append([]byte{}, out...)}, err
 }
 
-func (r repository) readRemoteRef(ctx context.Context, remote, ref string) (blob, error) {
+// readRemoteRef reads from where swapRemoteRef writes.
+func (r repository) readRemoteRef(ctx context.Context, name, ref string) (blob, error) {
+	remote, err := gitcmd.Git{Dir: string(r)}.PushedTo(ctx, name)
+	if err != nil {
+		return blob{}, r.explain("remote", err)
+	}
 	for fetches := 0; ; fetches++ {
-		out, err := r.run(ctx, "", "ls-remote", remote, ref)
-		id := lookUp(out, ref)
-		if err != nil || id == "" {
-			return blob{}, err
+		refs, complete, err := remote.List(ctx, ref)
+		if err == nil && !complete {
+			err = errors.New("the remote does not speak git's smart protocol")
+		}
+		if err != nil || refs[ref] == "" {
+			return blob{}, r.explain("ls-remote", err)
 		}
 		// The ref may move between the fetch and the next look.
-		if b, err := r.readBlob(ctx, id); err == nil || fetches == 3 {
+		if b, err := r.readBlob(ctx, refs[ref]); err == nil || fetches == 3 {
 			return b, err
 		}
-		_, err = r.run(ctx, "", "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc", "--refmap=", remote, ref)
-		if err != nil {
-			return blob{}, err
+		if err := remote.Fetch(ctx, ref, durable...); err != nil {
+			return blob{}, r.explain("fetch", err)
 		}
 	}
 }

@@ -51,12 +51,17 @@ func (g Git) Run(ctx context.Context, stdin string, args ...string) (string, err
 // Read is Run for a query whose answer will be believed. It cannot reach a
 // remote, and any stderr is an [*Error]: git reports damage there and exits 0.
 func (g Git) Read(ctx context.Context, stdin string, args ...string) (string, error) {
-	g.Env = append(slices.Clip(g.Env), "GIT_ALLOW_PROTOCOL=", "GIT_NO_LAZY_FETCH=1", "GIT_OPTIONAL_LOCKS=0")
+	g = g.withEnv("GIT_ALLOW_PROTOCOL=", "GIT_NO_LAZY_FETCH=1", "GIT_OPTIONAL_LOCKS=0")
 	stdout, stderr, err := g.Output(ctx, stdin, args...)
 	if err == nil && stderr != "" {
 		return "", &Error{Stderr: stderr}
 	}
 	return stdout, err
+}
+
+func (g Git) withEnv(variables ...string) Git {
+	g.Env = slices.Concat(g.Env, variables)
+	return g
 }
 
 // Available reports whether the program can be found.

@@ -79,13 +79,15 @@ func (v *view) verifyPush(ctx context.Context, req effect.VerifyRequest) (effect
 }
 
 func (v *view) checkPush(ctx context.Context, p Push) (effect.Observation, error) {
-	source, err := v.pushedTo(ctx, p.Remote)
+	source, err := v.git.PushedTo(ctx, p.Remote)
 	if err != nil {
 		return effect.Observation{}, err
+	} else if !source.Configured {
+		return effect.Observation{}, fmt.Errorf("the repository has no remote %q", p.Remote)
 	}
-	refs, complete, err := source.list(ctx, p.Ref)
+	refs, complete, err := source.List(ctx, p.Ref)
 	if err != nil {
-		return effect.Observation{}, err
+		return effect.Observation{}, remoteError(err)
 	}
 	tip := refs[p.Ref]
 	evidence := map[string]any{"remote": p.Remote, "ref": p.Ref, "object": p.Object, "tip": tip}

@@ -119,17 +119,7 @@ func (v *view) refFromGit(ctx context.Context, name string) (string, error) {
 		return strings.TrimSpace(out), err
 	}
 	out, err := v.git.Read(ctx, "", "for-each-ref", "--format=%(objectname)%09%(refname)", name)
-	return listedRefs(out)[name], err
-}
-
-// listedRefs reads lines of an ID, a tab and a ref's name.
-func listedRefs(list string) map[string]string {
-	refs := map[string]string{}
-	for line := range strings.SplitSeq(list, "\n") {
-		id, name, _ := strings.Cut(line, "\t")
-		refs[name] = id
-	}
-	return refs
+	return gitcmd.ListedRefs(out)[name], err
 }
 
 // saidNo reports that git answered a yes-or-no question with no.
