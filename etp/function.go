@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/effect-ledger/effect"
@@ -37,6 +38,8 @@ type Function struct {
 // decoded from JSON, and [effect.Current] gives it the grant's ID to send as an
 // idempotency key. An error from fn means "may have happened", unless
 // [effect.Rejected] or [effect.NotApplied] marks it.
+//
+// Arguments in which two members' names differ only in case are [effect.ErrInvalid].
 func Func[A, R any](f Function, args A, fn func(ctx context.Context, args A) (R, error)) Action {
 	body, err := effect.CanonicalJSON(args)
 	switch {
@@ -46,6 +49,10 @@ func Func[A, R any](f Function, args A, fn func(ctx context.Context, args A) (R,
 		err = invalid("invalid_action", "the function is nil")
 	}
 	p := &function{Function: f, load: func(body []byte) (func(context.Context) (any, error), error) {
+		var document any
+		if json.Unmarshal(body, &document) == nil && ambiguous(document) {
+			return nil, invalid("ambiguous_arguments", "two members of an object in the arguments have names that differ only in case")
+		}
 		var args A
 		if json.Unmarshal(body, &args) != nil {
 			return nil, invalid("invalid_arguments", "the arguments do not decode into %T", args)
@@ -62,6 +69,24 @@ func Func[A, R any](f Function, args A, fn func(ctx context.Context, args A) (R,
 			return p.prepare(ctx, body, digest)
 		},
 	}
+}
+
+// ambiguous reports an object in v with two names that encoding/json takes for one
+// field. The evaluator might then read one of them, and the function the other.
+func ambiguous(v any) bool {
+	switch v := v.(type) {
+	case []any:
+		return slices.ContainsFunc(v, ambiguous)
+	case map[string]any:
+		names := map[string]bool{}
+		for name, member := range v {
+			if name = strings.ToUpper(strings.ToLower(name)); names[name] || ambiguous(member) {
+				return true
+			}
+			names[name] = true
+		}
+	}
+	return false
 }
 
 type function struct {

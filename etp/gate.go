@@ -23,7 +23,8 @@ type Config struct {
 	// Evaluator may be nil in a gate that only executes.
 	Evaluator Evaluator
 
-	// Profiles lets [Gate.Recover] reconcile their effects.
+	// Profiles lets [Gate.Recover] confirm their effects. It asks none about an
+	// effect that several take.
 	Profiles []Profile
 	// Verifiers are the ones that [Function].Verify names.
 	Verifiers []effect.EffectVerifier

@@ -3,6 +3,7 @@ package etp_test
 import (
 	"context"
 	"crypto/ed25519"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -144,6 +145,25 @@ func TestRepeatReplaysTheFirstResult(t *testing.T) {
 		refused(t, err, effect.ErrConflict, "action_conflict")
 		refused(t, r.Decode(new(string)), effect.ErrNoResult, "result_missing")
 	})
+}
+
+func TestNamesThatDifferOnlyInCaseAreRefused(t *testing.T) {
+	w := newWorld(t, etp.Config{Evaluator: etp.EvaluatorFunc(func(_ context.Context, req etp.Request) (etp.Verdict, error) {
+		if req.Key != "distinct" {
+			t.Errorf("the evaluator was asked about %s", req.Body)
+		}
+		return etp.Verdict{Outcome: etp.Allow}, nil
+	})})
+	do := func(key string, args any) error {
+		_, err := w.gate.Do(t.Context(), task, etp.Func(refund(key), args, func(context.Context, any) (int32, error) { return w.sent.Add(1), nil }))
+		return err
+	}
+	for _, args := range []any{map[string]int{"amount": 1, "Amount": 9000}, json.RawMessage(`{"items":[{"cents":9000,"centſ":1}]}`)} {
+		refused(t, do("k", args), effect.ErrInvalid, "ambiguous_arguments")
+	}
+	if ok(t, do("distinct", json.RawMessage(`{"a":{"A":1},"b":[{"a":1},{"A":2}]}`))); w.sent.Load() != 1 {
+		t.Errorf("%d dispatches", w.sent.Load())
+	}
 }
 
 func TestNewChainOnlyAfterNoEffect(t *testing.T) {

@@ -17,8 +17,10 @@ import (
 // skips what a live executor has. Call it at start-up, and again from time to time.
 //
 // A claim without a marker becomes not_dispatched. One with a marker becomes
-// unknown, and is reconciled if Config has its profile. A transaction that stays
-// in doubt is no error. Recover goes on past any other, and returns the first.
+// unknown, and is reconciled if exactly one of Config's profiles takes it. That
+// can confirm the effect; no_effect_confirmed takes a repeat of the action, or a
+// person. A transaction that stays in doubt is no error. Recover goes on past any
+// other, and returns the first.
 func (g *Gate) Recover(ctx context.Context) ([]Result, error) {
 	ids, first := g.store.inStates(ctx, openStates)
 	for entry, err := range g.ledger.List(ctx, effect.Filter{Open: true, Kind: Kind}) {
@@ -91,15 +93,17 @@ func (s *Store) withdraw(ctx context.Context, proposalID string, force bool) (*c
 	})
 }
 
-// profile returns the first of Config's that takes the effect, or nil.
+// profile returns the only one of Config's that takes the effect, or nil. An
+// effect does not say which of two accounts at one target it was sent to.
 func (g *Gate) profile(e Effect) Profile {
 	if e.Profile == FunctionProfile {
 		return g.bind(&function{})
 	}
-	if i := slices.IndexFunc(g.cfg.Profiles, func(p Profile) bool { return p.Name() == e.Profile && p.Validate(e) == nil }); i >= 0 {
-		return g.cfg.Profiles[i]
+	taking := slices.DeleteFunc(slices.Clone(g.cfg.Profiles), func(p Profile) bool { return p.Name() != e.Profile || p.Validate(e) != nil })
+	if len(taking) != 1 {
+		return nil
 	}
-	return nil
+	return taking[0]
 }
 
 // recoverAttempt closes the claim of an executor that is gone, or returns errBusy.
@@ -148,7 +152,8 @@ func (g *Gate) reconcile(ctx context.Context, ch *chain, p Profile) (*chain, err
 	if a.Effect, err = read(ctx, g.store, func(c *conn) (Effect, error) { return c.effect(ch) }); err != nil {
 		return ch, stillInDoubt(ch, err)
 	}
-	if p == nil {
+	guessed := p == nil
+	if guessed {
 		if p = g.profile(a.Effect); p == nil {
 			return ch, nil
 		}
@@ -158,6 +163,11 @@ func (g *Gate) reconcile(ctx context.Context, ch *chain, p Profile) (*chain, err
 	r := p.Reconcile(asking, a)
 	if !reconciliationOutcomes.match(string(r.Outcome)) {
 		r.Outcome = StillUnknown
+	}
+	// Even the only profile here may not be the one that sent it, and another
+	// account would truthfully say that it never applied the request.
+	if guessed && r.Outcome == NoEffectConfirmed {
+		r = Report{Outcome: StillUnknown, Evidence: map[string]any{"reason": "only the action's own profile can show that it had no effect"}}
 	}
 	evidence := r.document()
 	// Once part of an effect has been seen, a look that finds less says nothing new.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	"github.com/effect-ledger/effect"
@@ -29,11 +28,6 @@ func Authorize(gate *etp.Gate) Option {
 			if gate == nil {
 				return nil, effect.Receipt{}, invalid("Authorize needs a gate")
 			}
-			var arguments any
-			_ = json.Unmarshal(req.arguments, &arguments) // it is canonical JSON
-			if ambiguous(arguments) {
-				return nil, effect.Receipt{}, fmt.Errorf("tool: %w: %w", effect.ErrFailed, Explanation("Two arguments have names that differ only in case. Send one of them."))
-			}
 			action := etp.Func(req.function(), json.RawMessage(req.arguments), func(ctx context.Context, _ json.RawMessage) (json.RawMessage, error) {
 				id, _ := effect.Current(ctx)
 				return fn(ctx, id)
@@ -43,24 +37,6 @@ func Authorize(gate *etp.Gate) Option {
 			return res.Value, res.Receipt, forModel(res, err)
 		}
 	}
-}
-
-// ambiguous reports an object in v with two names that encoding/json takes for one
-// field. The evaluator might then read one of them, and the tool the other.
-func ambiguous(v any) bool {
-	switch v := v.(type) {
-	case []any:
-		return slices.ContainsFunc(v, ambiguous)
-	case map[string]any:
-		names := map[string]bool{}
-		for name, member := range v {
-			if name = strings.ToUpper(strings.ToLower(name)); names[name] || ambiguous(member) {
-				return true
-			}
-			names[name] = true
-		}
-	}
-	return false
 }
 
 // function describes a call to a gate, under a key that is the call's identity.
@@ -91,6 +67,9 @@ func forModel(res etp.Result, err error) error {
 	switch code := etp.Code(err); {
 	case errors.Is(err, etp.ErrReview):
 		class, why = effect.ErrInFlight, "Nothing has happened yet: a person has to approve this first. Tell the user."
+	case code == "ambiguous_arguments":
+		class, why = effect.ErrFailed, "Two arguments have names that differ only in case. Send one of them."
+		err = errors.New(err.Error()) // it is the model's to mend, and ErrInvalid is the host's
 	case code == "stale_pre_state" || code == "grant_expired":
 		class, why = effect.ErrNotApplied, "The permission ran out before it was used."
 	case res.State == etp.Denied && code == "denied":

@@ -184,6 +184,28 @@ func TestLostAnswer(t *testing.T) {
 	}
 }
 
+func TestRecoverDoesNotBelieveAnotherTenant(t *testing.T) {
+	s := newSite(t, false)
+	s.set(func() { s.after, s.forgets = hangUp, true })
+	s.is(t, s.put("k", "v2"), etp.StillUnknown, 1)
+
+	other, asked := *s.client, 0
+	other.Lookup = func(context.Context, string, string) (string, error) {
+		asked++
+		return "", httpprofile.ErrNeverApplied
+	}
+	for wantAsked, profiles := range [][]etp.Profile{{&other, s.client}, {&other}} {
+		cfg := s.cfg
+		cfg.Profiles = profiles
+		left := etptest.Must(etptest.New(t, &cfg).Recover(t.Context()))
+		if len(left) != 1 || left[0].State != etp.StillUnknown || asked != wantAsked {
+			t.Fatalf("with %d profiles, Recover asked %d times and left %+v", len(profiles), asked, left)
+		}
+	}
+	s.set(func() { s.forgets = false })
+	s.is(t, s.put("k", "v2"), etp.EffectConfirmed, 1)
+}
+
 func TestLostRequest(t *testing.T) {
 	s := newSite(t, false)
 	s.set(func() { s.before = hangUp })
