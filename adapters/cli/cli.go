@@ -69,6 +69,9 @@ func (p Program) Run(ctx context.Context, args ...string) int {
 		if a.format == "" && asksForText(args) {
 			a.format = formatText
 		}
+		if cmd.Name() == "list" && (slices.Contains(args, "--ids") || slices.Contains(args, "--revisions")) {
+			a.replyTo = p.Stderr // whatever is on standard output is taken for an ID
+		}
 	}
 	return a.print()
 }
