@@ -21,8 +21,9 @@ func (a *app) copyCommand() *cobra.Command {
 		Use: "copy", Short: "Copy a ledger between a directory and PostgreSQL",
 		Long: `Copy keeps every signature, needs no key, and verifies both the source and the
 copy. The directory is --dir or the project's. The database is the one that
-EFFECT_DATABASE_URL or effects.database names. Stop the source's writers first, and
-afterwards write to only one of the two: neither knows what the other runs.`,
+EFFECT_DATABASE_URL or effects.database names. Stop the source's writers first.
+The source is then marked as moved and opens only for reading, since neither of the
+two would know what the other runs. --while-live leaves the source as it is.`,
 		Example: "  effect copy to-database --dir /var/lib/agent\n  effect copy from-database --dir ./snapshot --config agent.json --while-live",
 		Args:    noSubcommand, SuggestionsMinimumDistance: 2,
 	}
@@ -31,7 +32,7 @@ afterwards write to only one of the two: neither knows what the other runs.`,
 	live := flagsOf(from).Bool("while-live", false, "copy beside running writers; such a copy is only for reading")
 	cmd.AddCommand(
 		a.does(to, func([]string) (*reply, error) {
-			return a.copy(to.Name(), func(cfg effect.Config) (effect.Report, error) {
+			return a.copy(to.Name(), false, func(cfg effect.Config) (effect.Report, error) {
 				return postgres.Import(a.ctx, a.root, a.databaseURL, cfg)
 			})
 		}),
@@ -40,7 +41,7 @@ afterwards write to only one of the two: neither knows what the other runs.`,
 			if *live {
 				opts = append(opts, postgres.WhileLive())
 			}
-			return a.copy(from.Name(), func(cfg effect.Config) (effect.Report, error) {
+			return a.copy(from.Name(), *live, func(cfg effect.Config) (effect.Report, error) {
 				return postgres.Export(a.ctx, a.databaseURL, a.root, cfg, opts...)
 			})
 		}),
@@ -50,7 +51,7 @@ afterwards write to only one of the two: neither knows what the other runs.`,
 	})
 }
 
-func (a *app) copy(direction string, run func(effect.Config) (effect.Report, error)) (_ *reply, err error) {
+func (a *app) copy(direction string, live bool, run func(effect.Config) (effect.Report, error)) (_ *reply, err error) {
 	if err = a.configure(); err != nil {
 		return nil, err
 	}
@@ -72,6 +73,10 @@ func (a *app) copy(direction string, run func(effect.Config) (effect.Report, err
 	if err != nil {
 		return nil, err
 	}
+	advice := "the source is marked as moved, and now opens only for reading; write to the copy"
+	if live {
+		advice = "never write to this copy: it does not know what the source runs"
+	}
 	return newReply("copy", exitOK, struct {
 		Direction string              `json:"direction"`
 		Directory string              `json:"directory"`
@@ -80,5 +85,5 @@ func (a *app) copy(direction string, run func(effect.Config) (effect.Report, err
 		Writers   []effect.WriterHead `json:"writers"`
 	}{direction, a.root, a.scope, report.Records, orEmpty(report.Writers)},
 		fmt.Sprintf("copied and verified %s of %s/%s/%s", count(report.Records, "record"), a.scope.Tenant, a.scope.Project, a.scope.Subsystem),
-		"from now on write to only one of the two: neither knows what the other runs"), nil
+		advice), nil
 }

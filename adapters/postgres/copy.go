@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"iter"
 	"path/filepath"
@@ -56,10 +57,18 @@ func copyFrom(ctx context.Context, open store.Opener, cfg effect.Config, usable 
 	if err == nil {
 		err = write(src)
 	}
+	if errors.Is(err, store.ErrMoved) {
+		err = conflict("source-moved", "%v", err)
+	}
 	return src.report, classified(err)
 }
 
 var errLive = conflict("source-in-use", "a process has the source open for writing, or has just written to it, and an effect that the copy lacks would run again; stop its writers first")
+
+// stillMoved is the error of a copy that failed and has left its source marked.
+func stillMoved(err error) error {
+	return fmt.Errorf("%w; the source may be marked as moved, and opening it for writing then says how to undo that", err)
+}
 
 // unchanged requires the source to be as it was when it was verified.
 func (src *source) unchanged(ctx context.Context) error {

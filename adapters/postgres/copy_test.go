@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/effect-ledger/effect"
+	"github.com/effect-ledger/effect/internal/pgtest"
 	"github.com/effect-ledger/effect/internal/testenv"
 )
 
@@ -130,6 +131,7 @@ func (r *rig) thereAndBack(dir string) string {
 	r.ok(err)
 	again, err := Export(r.ctx, r.dsn, back, r.keyless())
 	r.ok(err)
+	r.sql(`UPDATE effect_ledger.ledgers SET moved_to = NULL`) // the tests go on with both copies
 	r.check(there.Records == again.Records && slices.Equal(there.Writers, again.Writers), "the reports differ: %+v and %+v", there, again)
 	if diff := cmp.Diff(r.files(dir), r.files(back)); diff != "" {
 		r.Fatalf("the files differ:\n%s", diff)
@@ -175,6 +177,7 @@ func TestCopyOfAnEmptyLedger(t *testing.T) {
 	r.ok(errorOf(Import(r.ctx, dir, r.dsn, r.cfg)))
 	r.cfg.Create = false
 	r.do(r.open(), 1, nil, 1)
+	r.ok(os.Remove(filepath.Join(dir, "effects", "delivery", "moved")))
 	r.do(r.inDirectory(dir)(), 2, nil, 1)
 }
 
@@ -294,4 +297,42 @@ func TestCopyKeepsTheWinnerOfADuplicate(t *testing.T) {
 		r.do(l, 1, nil, 1)
 		r.check(len(r.lines(l)) == 4, "the ledger lists %d records", len(r.lines(l)))
 	}
+}
+
+func TestCopyLeavesOneLedgerThatTakesWrites(t *testing.T) {
+	r, dir, back := newRig(t), t.TempDir(), t.TempDir()
+	refused := func(err, class error, texts ...string) {
+		t.Helper()
+		r.is(err, class)
+		for _, text := range texts {
+			r.check(strings.Contains(err.Error(), text) && !strings.Contains(err.Error(), r.server.Password), "%v lacks %q, or has the password", err, text)
+		}
+	}
+	l := r.inDirectory(dir)()
+	r.do(l, 1, nil, 1)
+	r.ok(l.Close())
+
+	// The answer to the copy's commit is lost, so the mark must stay.
+	proxy := r.server.Proxy(t)
+	cutCommit(proxy, "INSERT INTO effect_ledger.effects AS e", pgtest.CutAfter)
+	refused(errorOf(Import(r.ctx, dir, r.server.Via(proxy.Addr, r.dsn), r.cfg)), effect.ErrUnavailable, "did not say", "marked as moved")
+	refused(errorOf(effect.Open(dir, r.cfg)), effect.ErrUnavailable, proxy.Addr, filepath.Join(dir, "effects", "delivery", "moved"))
+	refused(errorOf(Import(r.ctx, dir, r.server.DSN(t), r.cfg)), effect.ErrConflict, "source-moved")
+	r.verify(r.keep(effect.Open(dir, r.keyless())))
+
+	r.ok(errorOf(Export(r.ctx, r.dsn, t.TempDir(), r.cfg, WhileLive())))
+	paused := r.open()
+	r.do(paused, 1, nil, 1)
+	r.expireLeases()
+	r.ok(errorOf(Export(r.ctx, r.dsn, back, r.cfg)))
+	r.do(paused, 2, effect.ErrUnavailable, 0) // on its old lease
+	refused(errorOf(paused.Do(r.ctx, spec(2), r.send)), effect.ErrUnavailable, "has moved")
+	refused(errorOf(Export(r.ctx, r.dsn, t.TempDir(), r.cfg)), effect.ErrConflict, "source-moved")
+	r.verify(r.keep(Open(r.ctx, r.dsn, r.keyless())))
+	r.ok(r.inDirectory(back)().Close())
+
+	_, err := Open(r.ctx, r.dsn, r.cfg)
+	refused(err, effect.ErrUnavailable, "has moved", "UPDATE")
+	r.sql(err.Error()[strings.Index(err.Error(), "UPDATE"):])
+	r.do(r.open(), 2, nil, 1)
 }

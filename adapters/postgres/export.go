@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -18,7 +19,8 @@ import (
 type ExportOption func(*exporter)
 
 // WhileLive lets [Export] run beside writers, for a copy that is only to be read,
-// as by an auditor. That copy lacks later effects, and would run them again.
+// as by an auditor. That copy lacks later effects, and would run them again. The
+// source is not marked as moved, so the right to read it is enough.
 func WhileLive() ExportOption { return func(ex *exporter) { ex.live = true } }
 
 type exporter struct {
@@ -30,7 +32,7 @@ type exporter struct {
 // contract's layout, and appears whole or not at all.
 //
 // It is [effect.ErrConflict] if dir already has the subsystem, or, without
-// [WhileLive], if a replica has the ledger open for writing.
+// [WhileLive], if a replica has the ledger open for writing or it has moved.
 func Export(ctx context.Context, dsn, dir string, cfg effect.Config, opts ...ExportOption) (effect.Report, error) {
 	ex := &exporter{}
 	for _, opt := range opts {
@@ -40,18 +42,13 @@ func Export(ctx context.Context, dsn, dir string, cfg effect.Config, opts ...Exp
 	if err != nil {
 		return effect.Report{}, err
 	}
-	idle := func(src *source) error {
-		var live bool
-		ex.pgStore = src.Store.(*pgStore)
-		err := ex.try(ctx, func(ctx context.Context) error {
-			return ex.db.row(ctx, `SELECT EXISTS (SELECT FROM effect_ledger.leases WHERE ledger = $1 AND expires > clock_timestamp())`, ex.id).Scan(&live)
-		})
-		if live && !ex.live {
-			return errLive
+	usable := func(src *source) error {
+		if ex.pgStore = src.Store.(*pgStore); ex.live {
+			return nil
 		}
-		return err
+		return ex.try(ctx, func(ctx context.Context) error { return ex.idle(ctx, ex.db.conn) })
 	}
-	return copyFrom(ctx, opener(nil, func() (*database, error) { return connect(dsn) }), cfg, idle, func(src *source) error {
+	return copyFrom(ctx, opener(nil, func() (*database, error) { return connect(dsn) }), cfg, usable, func(src *source) error {
 		snap, err := ex.Snapshot(ctx)
 		if err != nil {
 			return err
@@ -61,16 +58,60 @@ func Export(ctx context.Context, dsn, dir string, cfg effect.Config, opts ...Exp
 		if err != nil {
 			return err
 		}
+		var marked, checked bool
 		err = dirstore.Restore(ctx, root, src.opts, contents, func(staged string) error {
 			snap.Close()
 			if err := src.check(ctx, dirstore.Opener(vfs.OS, staged)); err != nil || ex.live {
 				return err
 			}
-			return cmp.Or(idle(src), src.unchanged(ctx))
+			// Before the copy is in place, so that no crash leaves two ledgers that take writes.
+			err := ex.markMoved(ctx, root)
+			if marked = err == nil; marked {
+				err = src.unchanged(ctx)
+			}
+			checked = err == nil
+			return err
 		})
+		mayBeInPlace := checked && !errors.Is(err, dirstore.ErrOccupied)
+		if errors.Is(err, errInDoubt) || err != nil && marked && (mayBeInPlace || ex.unmark(ctx) != nil) {
+			return stillMoved(err)
+		}
 		if errors.Is(err, dirstore.ErrOccupied) {
 			return conflict("ledger-exists", "%s already has effects/%s, and a copy replaces nothing; name another directory", root, src.opts.Scope.Subsystem)
 		}
+		return err
+	})
+}
+
+// idle requires a ledger that has not moved, and that no replica has open.
+func (ex *exporter) idle(ctx context.Context, c conn) error {
+	var to *string
+	var live bool
+	err := c.row(ctx, `SELECT moved_to, EXISTS (SELECT FROM effect_ledger.leases WHERE ledger = $1 AND expires > clock_timestamp())
+		FROM effect_ledger.ledgers WHERE id = $1`, ex.id).Scan(&to, &live)
+	if to != nil {
+		return ex.moved(*to)
+	} else if live {
+		return errLive
+	}
+	return err
+}
+
+func (ex *exporter) markMoved(ctx context.Context, root string) error {
+	return ex.db.transact(ctx, func(c conn) error {
+		// The first lock shuts out new leases. The delete waits for a renewal under way.
+		_, lockErr := c.exec(ctx, `SELECT FROM effect_ledger.ledgers WHERE id = $1 FOR UPDATE`, ex.id)
+		_, err := c.exec(ctx, `DELETE FROM effect_ledger.leases WHERE ledger = $1 AND expires <= clock_timestamp()`, ex.id)
+		if err = cmp.Or(lockErr, err, ex.idle(ctx, c)); err == nil {
+			_, err = c.exec(ctx, `UPDATE effect_ledger.ledgers SET moved_to = $2 WHERE id = $1`, ex.id, "directory "+strings.ToValidUTF8(root, "?"))
+		}
+		return err
+	})
+}
+
+func (ex *exporter) unmark(ctx context.Context) error {
+	return ex.try(context.WithoutCancel(ctx), func(ctx context.Context) error {
+		_, err := ex.db.exec(ctx, `UPDATE effect_ledger.ledgers SET moved_to = NULL WHERE id = $1`, ex.id)
 		return err
 	})
 }

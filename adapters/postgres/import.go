@@ -3,6 +3,8 @@ package postgres
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"iter"
 	"slices"
 
@@ -19,9 +21,12 @@ import (
 // verifies the source and the copy, commits all or nothing, and returns the
 // source's report.
 //
-// It is [effect.ErrConflict] if the database already has the scope, or if a
-// process has dir open for writing. Afterwards write to one of the two only,
-// since neither knows what the other runs.
+// It is [effect.ErrConflict] if the database already has the scope, if a
+// process has dir open for writing, or if dir has been copied before.
+//
+// Neither of the two would know what the other runs, so the source is marked as
+// moved, and from then on opens only for reading. The error of any other open
+// says where it went, and how to remove the mark.
 func Import(ctx context.Context, dir, dsn string, cfg effect.Config) (effect.Report, error) {
 	root, err := directory(dir)
 	if err != nil {
@@ -39,15 +44,25 @@ func Import(ctx context.Context, dir, dsn string, cfg effect.Config) (effect.Rep
 		}
 		return err
 	}
-	return copyFrom(ctx, dirstore.Opener(vfs.OS, root), cfg, idle, func(src *source) error {
+	usable := func(src *source) error { return cmp.Or(src.Store.(dirstore.Mover).Moved(), idle(src)) }
+	return copyFrom(ctx, dirstore.Opener(vfs.OS, root), cfg, usable, func(src *source) error {
+		var unmark func() error
 		created, err := newStore(db, defaults, src.opts).create(ctx, func() ([]byte, error) { return src.keyring, nil }, func(tx conn) error {
 			s := newStore(&database{conn: tx}, defaults, src.opts)
 			err := s.fill(ctx, src)
 			if err == nil {
 				err = src.check(ctx, func(context.Context, store.Options) (store.Store, error) { return s, nil })
 			}
+			if err == nil {
+				// Before the commit, so that no crash leaves two ledgers that take writes.
+				c := db.main.Config().ConnConfig
+				unmark, err = src.Store.(dirstore.Mover).MarkMoved(fmt.Sprintf("database %s on %s:%d", c.Database, c.Host, c.Port))
+			}
 			return cmp.Or(idle(src), src.unchanged(ctx), err)
 		})
+		if err != nil && unmark != nil && (errors.Is(err, errInDoubt) || unmark() != nil) {
+			return stillMoved(err)
+		}
 		if err == nil && !created {
 			return conflict("ledger-exists", "the database already has a ledger of this scope, and a copy replaces nothing")
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/effect-ledger/effect/internal/store"
 )
@@ -72,7 +73,9 @@ func (s *pgStore) enter(ctx context.Context, writer string, share bool) (*lease,
 		l.deadline.Store(new(time.Now().Add(s.lease)))
 		return conn{s.db.leases}.row(ctx, `SELECT effect_ledger.enter($1, $2, $3, $4, $5)`, s.id, l.id, s.lease, writer, s.opts.Writer == "").Scan(&taken)
 	})
-	switch {
+	switch e, _ := errors.AsType[*pgconn.PgError](err); {
+	case e != nil && e.Code == ledgerMoved:
+		return nil, s.moved(e.Message)
 	case err != nil:
 		return nil, err
 	case taken != nil:
@@ -85,6 +88,14 @@ func (s *pgStore) enter(ctx context.Context, writer string, share bool) (*lease,
 	s.current.Store(l)
 	s.renewers.Go(func() { s.renew(l) })
 	return l, nil
+}
+
+// ledgerMoved is the SQLSTATE with which effect_ledger.enter refuses.
+const ledgerMoved = "55000"
+
+func (s *pgStore) moved(to string) error {
+	return fmt.Errorf("%w to %.300q, and writing here could repeat its effects; use that one, or, only if nothing has written there, "+
+		"run UPDATE effect_ledger.ledgers SET moved_to = NULL WHERE id = %d", store.ErrMoved, to, s.id)
 }
 
 // leave ends a lease early. If that fails, the lease expires.

@@ -4,11 +4,13 @@ CREATE TABLE effect_ledger.version (version integer PRIMARY KEY);
 INSERT INTO effect_ledger.version VALUES (1);
 
 -- id is a hash of the scope, so a ledger's other rows are still its own if this one is lost.
+-- While moved_to names the place that the ledger was copied to, no lease starts.
 CREATE TABLE effect_ledger.ledgers (
     id        bigint PRIMARY KEY,
     tenant    text   NOT NULL,
     project   text   NOT NULL,
     subsystem text   NOT NULL,
+    moved_to  text,
     keyring   bytea  NOT NULL,
     digest    bytea  NOT NULL GENERATED ALWAYS AS (sha256(keyring)) STORED
 );
@@ -109,14 +111,19 @@ BEGIN
 END $$;
 
 -- Starts a lease and returns its writer: p_writer if that is free, and otherwise the
--- first free one if p_any, or else NULL. It may be repeated.
+-- first free one if p_any, or else NULL. It may be repeated. A ledger that has moved
+-- raises object_not_in_prerequisite_state, with the place as its message.
 CREATE FUNCTION effect_ledger.enter(p_ledger bigint, p_lease bigint, p_term interval, p_writer text, p_any boolean)
 RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     n integer := 0;
+    place text;
 BEGIN
     -- A new keyring takes this lock too, so it misses no writer's fence.
-    PERFORM FROM effect_ledger.ledgers WHERE id = p_ledger FOR UPDATE;
+    SELECT moved_to INTO place FROM effect_ledger.ledgers WHERE id = p_ledger FOR UPDATE;
+    IF place IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = place;
+    END IF;
     DELETE FROM effect_ledger.leases WHERE ledger = p_ledger AND expires < clock_timestamp();
     INSERT INTO effect_ledger.leases VALUES (p_lease, p_ledger, clock_timestamp() + p_term)
         ON CONFLICT (id) DO UPDATE SET expires = excluded.expires;

@@ -11,6 +11,7 @@
 //	locks/kernel              the file whose bytes the kernel locks are on
 //	state/<writer>.head       how many of a segment's lines are synced
 //	cache/                    where each effect's lines are, up to a watermark
+//	moved                     where the ledger was copied to; it shuts out writers
 //	results/ expectations/ cosignatures/
 //
 // A commit appends and syncs the segment, and only then makes its claims. So a
@@ -120,6 +121,10 @@ func (s *dirStore) open(ctx context.Context) error {
 	}
 	writer, err := s.takeWriter(ctx)
 	if err != nil {
+		return err
+	}
+	// After the writer's lock, so that a copy sees the lock or this sees its mark.
+	if err := s.Moved(); err != nil {
 		return err
 	}
 	return s.committing(func() error { return s.startSegment(writer) })

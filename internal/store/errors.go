@@ -14,6 +14,7 @@ var (
 	// ErrStaleLock is from Lock, when the holder is proven dead.
 	ErrStaleLock = errors.New("a crashed process left the lock")
 	ErrReadOnly  = errors.New("the ledger is open read-only")
+	ErrMoved     = errors.New("the ledger has moved")
 	ErrClosed    = errors.New("the ledger is closed")
 )
 
