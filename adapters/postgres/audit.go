@@ -13,7 +13,7 @@ import (
 // is whether an effect's ordinals and its claims on intent and outcome are right.
 const derivedEffects = `
 	SELECT effect, count(*) AS records, NOT bool_or(phase IN ('completed', 'failed')) AS open,
-		min(ordinal) = 0 AND max(ordinal) = count(*) - 1 AND bool_and(phase <> '')
+		min(ordinal) = 0 AND max(ordinal) = count(*) - 1 AND count(DISTINCT ordinal) = count(*) AND bool_and(phase <> '')
 		AND min(ordinal) FILTER (WHERE phase = 'intent') IS NOT DISTINCT FROM min(ordinal) FILTER (WHERE claim = 1)
 		AND min(ordinal) FILTER (WHERE phase IN ('completed', 'failed')) IS NOT DISTINCT FROM min(ordinal) FILTER (WHERE claim = 0) AS sound
 	FROM effect_ledger.records WHERE ledger = $1 GROUP BY effect`

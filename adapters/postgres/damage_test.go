@@ -64,6 +64,17 @@ func TestRowEditedInSQL(t *testing.T) {
 	}
 }
 
+// No constraint forbids it, and the first and last ordinals are still right.
+func TestRepeatedOrdinal(t *testing.T) {
+	r := newRig(t)
+	l := r.open()
+	r.is(errorOf(l.Do(r.ctx, spec(1), notSent)), effect.ErrNotApplied)
+	r.do(l, 1, nil, 1)
+	r.sql(`UPDATE effect_ledger.records SET ordinal = 1 WHERE ordinal = 2`)
+	r.is(errorOf(l.Lookup(r.ctx, r.id(1))), effect.ErrIntegrity)
+	r.is(errorOf(l.Verify(r.ctx)), effect.ErrIntegrity)
+}
+
 func TestEffectsCannotBeDeletedAndAreRepaired(t *testing.T) {
 	r := newRig(t)
 	l := r.open()

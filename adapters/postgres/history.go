@@ -94,7 +94,11 @@ func (s *pgStore) read(ctx context.Context, effects []string) ([]state, []byte, 
 // effect which has lost a row in either table never reads as new or as younger.
 func (st *state) check(counted int) {
 	slices.SortFunc(st.records, func(a, b record) int { return cmp.Compare(a.ordinal, b.ordinal) })
-	if n := len(st.records); n != counted || n > 0 && (st.records[0].ordinal != 0 || st.records[n-1].ordinal != n-1) {
+	sound := len(st.records) == counted
+	for i, r := range st.records {
+		sound = sound && r.ordinal == i
+	}
+	if !sound {
 		st.damage = store.Damaged("index-segment-mismatch", "effect_ledger.effects counts %d records of this effect, which is not what effect_ledger.records has", counted)
 	}
 }

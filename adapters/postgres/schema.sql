@@ -38,7 +38,8 @@ CREATE TABLE effect_ledger.writers (
 -- line is the signed record, and the only truth. ordinal counts within the effect.
 -- claim is n for the record that starts dispatch n (the intent starts 1), and 0 for
 -- the first outcome. origin tells a process its own commit from an equal one.
--- An effect's ID hashes its scope, so it is unique across ledgers.
+-- An effect's ID hashes its scope, so it is unique across ledgers. The claims' index
+-- also finds an effect's records; effects.records hands out the ordinals.
 CREATE TABLE effect_ledger.records (
     ledger  bigint  NOT NULL,
     seq     bigint  NOT NULL,
@@ -50,7 +51,6 @@ CREATE TABLE effect_ledger.records (
     phase   text    NOT NULL,
     line    bytea   NOT NULL,
     PRIMARY KEY (ledger, writer, seq),
-    UNIQUE (effect, ordinal),
     UNIQUE (effect, claim)
 ) WITH (toast_tuple_target = 8160);
 
