@@ -161,6 +161,8 @@ func classify(id ID, err error) error {
 		case errors.Is(err, store.ErrReadOnly):
 			e.Reason = "read-only"
 			e.message += "; set Config.Key to write"
+		case errors.Is(err, store.ErrMoved):
+			e.Reason = "ledger-moved"
 		case errors.Is(err, store.ErrClosed):
 			e.Reason = "closed"
 		}

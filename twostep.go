@@ -96,7 +96,7 @@ func (s *session) recordPerformed(ctx context.Context) error {
 	}
 	f := s.probe(ctx, s.opts.performed || s.returnedNil())
 	if n := len(s.dispatches); s.opts.performed && f.Result != Present && !s.acknowledged() {
-		if err := s.append(ctx, false, func() []*statement { return []*statement{s.note(noteAcknowledged, n)} }); err != nil {
+		if err := s.append(ctx, false, func() []*statement { return []*statement{s.acknowledgement(n)} }); err != nil {
 			return err
 		}
 	}
