@@ -5,6 +5,7 @@ import (
 	"crypto/ed25519"
 	"flag"
 	"fmt"
+	"math"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/effect-ledger/effect/internal/floor"
+	"github.com/effect-ledger/effect/internal/vfs"
 )
 
 var benchEffects = flag.Int("effects", 20_000, "size of the ledger for the benchmarks that need a full one")
@@ -59,18 +61,22 @@ func doer(l *Ledger) func(int) error {
 
 func perSecond(n int, d time.Duration) float64 { return float64(n) / d.Seconds() }
 
-// BenchmarkDo takes turns with the floor, so that both meet the same disk.
+// BenchmarkDo takes turns with the floor, so that both meet the same disk. That is
+// synced between turns, or moving our watermark would write the floor's files too.
 func BenchmarkDo(b *testing.B) {
 	for _, callers := range []int{1, 64} {
 		b.Run(fmt.Sprintf("callers=%d", callers), func(b *testing.B) {
-			_, l := openForBenchmark(b)
+			w, l := openForBenchmark(b)
+			syncDisk := func() { noError(b, vfs.OS.SyncFiles(w.dir, math.MaxInt, func(func(string) bool) {})) }
 			bare := must(floor.Open(b.TempDir()))
 			defer bare.Close()
 			turn := 100 + 30*callers
 			var ours, theirs time.Duration
 			for n := 0; n < b.N; n += turn {
 				ours += concurrently(b, callers, n, min(n+turn, b.N), doer(l))
+				syncDisk()
 				theirs += concurrently(b, callers, n, min(n+turn, b.N), func(n int) error { return bare.Do(int64(n)) })
+				syncDisk()
 			}
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(perSecond(b.N, ours), "effects/s")

@@ -31,9 +31,6 @@ type request struct {
 	// inDoubt is set from when the request is sent until its fate is known.
 	inDoubt bool
 	lines   []store.Line
-	// batch is set if admit has left it to be sent, by the caller for whom sends is set.
-	batch *sealedBatch
-	sends bool
 
 	history  store.History // of a known effect, for take
 	finished bool          // take found the outcome, and took nothing

@@ -29,8 +29,11 @@ type pgStore struct {
 
 	keyring atomic.Pointer[knownKeyring]
 	puts    store.Group[*put]
-	pipeline
-	chain chain
+	// The batch whose turn it is has the chain. Only admit touches next: where the
+	// chain will be once every admitted batch has committed.
+	commits *store.Pipeline[*request]
+	next    position
+	chain   chain
 	// wary is how many more batches read before they sign.
 	wary atomic.Int32
 	// flights has the *flight of each effect that this store has acquired.
@@ -48,8 +51,8 @@ func newStore(db *database, set settings, opts store.Options) *pgStore {
 		locks: map[string]*namedLock{store.LockKeyring: {}, store.LockCheckpoint: {}},
 	}
 	s.keyring.Store(&knownKeyring{})
-	s.puts = store.Group[*put]{Run: s.putBatch, Max: maxBatch}
-	s.admitting = store.Group[*request]{Run: s.admit, Max: smallBatch}
+	s.puts = store.Group[*put]{Run: s.putBatch, Max: store.MaxBatch}
+	s.commits = store.NewPipeline(s.admit)
 	return s
 }
 

@@ -9,12 +9,9 @@ import (
 	"github.com/effect-ledger/effect/internal/store"
 )
 
-const (
-	maxBatch = 256
-	// maxBatchBytes is the most that is ever unsynced, and so the most that a
-	// repair may cut.
-	maxBatchBytes = 1 << 20
-)
+// maxBatchBytes is the most that is ever unsynced, and so the most that a repair
+// may cut.
+const maxBatchBytes = 1 << 20
 
 // A request is one effect's part of a batch.
 type request struct {
@@ -45,7 +42,7 @@ func (s *dirStore) poisoned() error {
 	return nil
 }
 
-func (s *dirStore) commitBatch(batch []*request) {
+func (s *dirStore) commitBatch(batch []*request, ahead *sealed) {
 	err := s.locked(func() error {
 		if err := s.poisoned(); err != nil {
 			return err
@@ -68,8 +65,11 @@ func (s *dirStore) commitBatch(batch []*request) {
 		if len(drafts) == 0 {
 			return nil
 		}
-		lines, err := s.opts.Codec.Seal(s.view.keyring, store.Head{Writer: s.own.writer, Count: s.own.count, Hash: s.own.hash}, drafts)
-		if err != nil {
+		var lines []store.Line
+		var err error
+		if from := s.position(); ahead.fits(from, len(drafts)) {
+			lines = ahead.lines
+		} else if lines, err = s.opts.Codec.Seal(from.keyring, from.head, drafts); err != nil {
 			return err
 		}
 		if err := s.appendLines(lines); err != nil {

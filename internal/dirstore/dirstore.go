@@ -46,11 +46,15 @@ type dirStore struct {
 	flushAt int
 
 	kernel  kernelLocks
-	commits store.Group[*request]
+	commits *store.Pipeline[*request]
 	claims  claims
 	flusher flusher
 	closed  atomic.Bool
 	stopped atomic.Pointer[error] // see poison
+
+	// next is where the segment will end once every admitted batch has committed.
+	// Only admit touches it.
+	next position
 
 	// The commit lock guards these.
 	own         *segment // nil when read-only
@@ -73,7 +77,7 @@ func Stepped(fsys vfs.FS, root string, flushAt int) store.Opener {
 	return func(ctx context.Context, opts store.Options) (store.Store, error) {
 		s := &dirStore{fs: fsys, dir: filepath.Join(root, "effects", opts.Scope.Subsystem), opts: opts, flushAt: flushAt}
 		s.kernel.init(fsys, s.path("locks", "kernel"), opts.ReadOnly)
-		s.commits = store.Group[*request]{Run: s.commitBatch, Max: maxBatch}
+		s.commits = store.NewPipeline(s.admit)
 		s.segments = map[uint64]*segment{}
 		if err := s.open(ctx); err != nil {
 			_ = s.release() // the first error says more
