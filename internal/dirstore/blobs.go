@@ -49,13 +49,28 @@ func (s *dirStore) Put(_ context.Context, class store.Class, name string, data [
 	if err := s.kernel.inPlace(); err != nil {
 		return err
 	}
-	err := vfs.WriteAtomic(s.fs, s.blobPath(class, name), data)
+	if class != store.Results {
+		return vfs.WriteAtomic(s.fs, s.blobPath(class, name), data)
+	}
+	err := vfs.Replace(s.fs, s.blobPath(class, name), data)
+	if err == nil {
+		err = errNotCommitted
+		s.resultSyncs.Do(&err)
+	}
 	// A replay returns a result without syncing it, so no outcome may follow one
 	// that can be read but is not durable.
-	if err != nil && class == store.Results && s.syncBlob(class, name) != nil {
+	if err != nil && s.syncBlob(class, name) != nil {
 		return s.poison(err)
 	}
 	return err
+}
+
+// syncResults makes the names of concurrent callers' results durable at once.
+func (s *dirStore) syncResults(errs []*error) {
+	err := s.fs.SyncDir(s.path(string(store.Results)))
+	for _, each := range errs {
+		*each = err
+	}
 }
 
 func (s *dirStore) syncBlob(class store.Class, name string) error {

@@ -45,12 +45,13 @@ type dirStore struct {
 	// flushAt, if set, moves the watermark on the caller's goroutine.
 	flushAt int
 
-	kernel  kernelLocks
-	commits *store.Pipeline[*request]
-	claims  claims
-	flusher flusher
-	closed  atomic.Bool
-	stopped atomic.Pointer[error] // see poison
+	kernel      kernelLocks
+	commits     *store.Pipeline[*request]
+	resultSyncs store.Group[*error]
+	claims      claims
+	flusher     flusher
+	closed      atomic.Bool
+	stopped     atomic.Pointer[error] // see poison
 
 	// next is where the segment will end once every admitted batch has committed.
 	// Only admit touches it.
@@ -78,6 +79,7 @@ func Stepped(fsys vfs.FS, root string, flushAt int) store.Opener {
 		s := &dirStore{fs: fsys, dir: filepath.Join(root, "effects", opts.Scope.Subsystem), opts: opts, flushAt: flushAt}
 		s.kernel.init(fsys, s.path("locks", "kernel"), opts.ReadOnly)
 		s.commits = store.NewPipeline(s.admit)
+		s.resultSyncs = store.Group[*error]{Run: s.syncResults, Max: store.MaxBatch}
 		s.segments = map[uint64]*segment{}
 		if err := s.open(ctx); err != nil {
 			_ = s.release() // the first error says more

@@ -64,6 +64,14 @@ func WriteFile(fsys FS, name string, flag int, data []byte, sync bool) error {
 // WriteAtomic replaces a file durably, with all of data or none. The caller
 // shuts off other writers of name.
 func WriteAtomic(fsys FS, name string, data []byte) error {
+	if err := Replace(fsys, name, data); err != nil {
+		return err
+	}
+	return fsys.SyncDir(filepath.Dir(name))
+}
+
+// Replace is WriteAtomic for a caller that syncs the directory itself.
+func Replace(fsys FS, name string, data []byte) error {
 	temp := name + TempSuffix
 	err := WriteFile(fsys, temp, os.O_TRUNC, data, true)
 	if err == nil {
@@ -71,9 +79,8 @@ func WriteAtomic(fsys FS, name string, data []byte) error {
 	}
 	if err != nil {
 		_ = fsys.Remove(temp) // it may not exist
-		return err
 	}
-	return fsys.SyncDir(filepath.Dir(name))
+	return err
 }
 
 // WriteNew is WriteAtomic for a name that must not exist, and needs no lock.
