@@ -86,6 +86,9 @@ func encodeValue(value any) (data []byte, err error) {
 	if data, err = json.Marshal(value); len(data) > store.MaxResult {
 		return nil, fmt.Errorf("it is %d bytes as JSON, and the limit is %d", len(data), store.MaxResult)
 	}
+	if own, ok := errors.AsType[*json.MarshalerError](err); ok {
+		return nil, fmt.Errorf("%v could not marshal itself", own.Type) // its error may quote the value
+	}
 	return data, err
 }
 
