@@ -76,6 +76,9 @@ type purge struct {
 	blobs map[store.Class][]string
 	held  []*session // open effects, which must not be dispatched meanwhile
 	done  Purged
+	// stillExpected names the expectations of open effects. They go last, or after
+	// an interruption a verifier could complete such an effect without its own.
+	stillExpected []string
 }
 
 func (p *purge) release() {
@@ -140,7 +143,11 @@ func (p *purge) consider(ctx context.Context, h *history) (string, error) {
 	}
 	p.done.IDs = append(p.done.IDs, id)
 	p.blobs[store.Results] = append(p.blobs[store.Results], string(id))
-	p.blobs[store.Expectations] = append(p.blobs[store.Expectations], store.ExpectationName(string(id), h.first().PayloadDigest))
+	if name := store.ExpectationName(string(id), h.first().PayloadDigest); h.open() {
+		p.stillExpected = append(p.stillExpected, name)
+	} else {
+		p.blobs[store.Expectations] = append(p.blobs[store.Expectations], name)
+	}
 	for _, st := range h.records {
 		if st.Tombstone == nil {
 			writer := strings.Clone(st.Writer)
@@ -195,7 +202,7 @@ func (p *purge) rewrite(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return p.l.store.Delete(ctx, store.Expectations, p.stillExpected...)
 }
 
 // entomb returns the tombstone of a line whose signature choose has checked.

@@ -224,6 +224,38 @@ var doCases = map[string]func(*world){
 		w.is(err, effect.ErrUnknown)
 		w.check(got == s.Expect, "the verifier got %+v", got)
 	},
+	"an interrupted purge leaves an open effect its expectation": func(w *world) {
+		s := spec(1)
+		s.Expect = effect.Expect{Object: "abc"}
+		id := w.open().crashed(s, false)
+		_, err := w.open().Reconcile(w.ctx, id)
+		w.is(err, effect.ErrAbsent)
+		w.advance(time.Hour)
+		ctx, cancel := context.WithCancel(w.ctx)
+		defer cancel()
+		// Hold is asked again under the flight lock, which is the last step before the rewrite.
+		asked := 0
+		_, err = w.Purge(ctx, effect.Retention{Period: time.Minute, IDs: []effect.ID{id}, Hold: func(effect.Entry) bool {
+			if asked++; asked == 2 {
+				cancel()
+			}
+			return false
+		}})
+		w.is(err, effect.ErrUnavailable)
+		var got effect.Expect
+		w.answers(func(req effect.VerifyRequest) (effect.Observation, error) {
+			got = req.Expect
+			return unreachable(req)
+		})
+		_, err = w.Reconcile(w.ctx, id)
+		w.is(err, effect.ErrUnknown)
+		w.check(got == s.Expect, "the verifier got %+v", got)
+	},
+	"a value's own marshal error is not quoted": func(w *world) {
+		_, _, err := effect.Call(w.ctx, w.open().Ledger, blind(1), func(context.Context, effect.ID) (unmarshalable, error) { return "hunter2", nil })
+		w.is(err, effect.ErrNoResult)
+		w.check(!strings.Contains(err.Error(), "hunter2"), "%v", err)
+	},
 	"the loser of a race leaves the winner's expectation": func(w *world) {
 		ledgers := []*effect.Ledger{w.open().Ledger, w.another()}
 		w.answers(func(req effect.VerifyRequest) (effect.Observation, error) {
@@ -367,3 +399,7 @@ var callCases = map[string]func(*world){
 		w.open().call(spec(1), "again", nil, effect.ErrNoResult)
 	},
 }
+
+type unmarshalable string
+
+func (u unmarshalable) MarshalJSON() ([]byte, error) { return nil, errors.New(string(u)) }
