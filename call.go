@@ -87,6 +87,9 @@ func encodeValue(value any) (data []byte, err error) {
 		return nil, fmt.Errorf("it is %d bytes as JSON, and the limit is %d", len(data), store.MaxResult)
 	}
 	if own, ok := errors.AsType[*json.MarshalerError](err); ok {
+		if safe, ok := errors.AsType[quotable](err); ok {
+			return nil, errors.New(safe.SafeMessage())
+		}
 		return nil, fmt.Errorf("%v could not marshal itself", own.Type) // its error may quote the value
 	}
 	return data, err

@@ -79,7 +79,9 @@ type result struct {
 // recorded as done but the part is never replayed as its result.
 type broken string
 
-func (b broken) MarshalJSON() ([]byte, error) { return nil, errors.New(string(b)) }
+func (b broken) MarshalJSON() ([]byte, error) { return nil, b }
+func (b broken) Error() string                { return string(b) }
+func (b broken) SafeMessage() string          { return string(b) }
 
 // UnmarshalJSON takes a result as encoding/json wrote it, and any other value as
 // Recovered. It cuts the body out, which would otherwise be scanned twice more.
