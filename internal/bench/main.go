@@ -46,6 +46,7 @@ type row struct {
 var rows = []row{
 	{"new-64", func(r *run) ([]*table, error) { return r.newEffects(64) }},
 	{"new-1", func(r *run) ([]*table, error) { return r.newEffects(1) }},
+	{"processes", (*run).processes},
 	{"repeat", (*run).repeats},
 	{"scale", (*run).scale},
 }
@@ -67,7 +68,7 @@ func bench(args []string, out, progress io.Writer) error {
 	r := &run{progress: progress}
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(progress)
-	names := flags.String("rows", "new-64,new-1,repeat,scale", "the rows to measure")
+	names := flags.String("rows", "new-64,new-1,processes,repeat,scale", "the rows to measure")
 	only := flags.String("only", "", "measure only the contenders whose names match this `regexp`")
 	profile := flags.String("cpuprofile", "", "write a CPU profile to this `file`")
 	flags.IntVar(&r.rounds, "rounds", 5, "turns for each contender; the median is reported")

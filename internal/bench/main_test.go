@@ -30,7 +30,7 @@ func TestEveryContenderRunsEveryRow(t *testing.T) {
 	} else if err != nil {
 		t.Fatal(err)
 	}
-	want := []string{"| Peak memory | effect, PostgreSQL, 30 effects |", "| `Open` | effect, directory, 30 effects: "}
+	want := []string{"| Peak memory | effect, PostgreSQL, 30 effects |", "| `Open` | effect, directory, 30 effects: ", "| effect, directory, processes=4 |"}
 	for _, c := range contenders {
 		want = append(want, "| New effects, 1 caller | "+c.name+" |", "| New effects, 64 callers | "+c.name+" |")
 		if c.repeats {

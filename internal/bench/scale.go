@@ -22,9 +22,11 @@ const probeVariable = "EFFECT_BENCH_PROBE"
 const openEffects = 20
 
 // A probeRequest names a ledger that has the effects below Size, and none from Next on.
+// With Shift, it asks for that instead.
 type probeRequest struct {
 	place
 	Size, Next int
+	Shift      *shift
 }
 
 // A probeResult has times in microseconds.
@@ -50,13 +52,13 @@ func (r *run) scale() ([]*table, error) {
 			if err != nil {
 				return nil, err
 			}
-			names[i], requests[i] = fmt.Sprintf("%s, %s effects", c.name, grouped(float64(size))), probeRequest{p, size, size}
+			names[i], requests[i] = fmt.Sprintf("%s, %s effects", c.name, grouped(float64(size))), probeRequest{place: p, Size: size, Next: size}
 			fill.add(names[i], rate)
 		}
 		for turn := range 6 * r.rounds { // these turns are short, so there are more
 			i := turn % 2
-			result, err := requests[i].inNewProcess()
-			if err != nil {
+			var result probeResult
+			if err := requests[i].inNewProcess(&result); err != nil {
 				return nil, err
 			}
 			requests[i].Next += probeCalls
@@ -94,16 +96,16 @@ func (r *run) fill(c contender, size int) (p place, rate float64, err error) {
 	return p, rate, cmp.Or(err, l.Close())
 }
 
-func (req probeRequest) inNewProcess() (result probeResult, err error) {
+func (req probeRequest) inNewProcess(result any) error {
 	text, err := json.Marshal(req)
 	self, selfErr := os.Executable()
 	if err = cmp.Or(err, selfErr); err != nil {
-		return result, err
+		return err
 	}
 	cmd := exec.Command(self)
 	cmd.Env, cmd.Stderr = append(os.Environ(), probeVariable+"="+string(text)), os.Stderr
 	out, err := cmd.Output()
-	return result, cmp.Or(err, json.Unmarshal(out, &result))
+	return cmp.Or(err, json.Unmarshal(out, result))
 }
 
 func probe(request string, out io.Writer) error {
@@ -114,6 +116,9 @@ func probe(request string, out io.Writer) error {
 		ctx    = context.Background()
 	)
 	err := json.Unmarshal([]byte(request), &req)
+	if err == nil && req.Shift != nil {
+		return req.Shift.work(req.place, out)
+	}
 	timed := func(calls int, fn func(i int) error) float64 {
 		start := time.Now()
 		for i := 0; i < calls && err == nil; i++ {
