@@ -23,7 +23,7 @@ func (a *app) copyCommand() *cobra.Command {
 copy. The directory is --dir or the project's. The database is the one that
 EFFECT_DATABASE_URL or effects.database names. Stop the source's writers first.
 The source is then marked as moved and opens only for reading, since neither of the
-two would know what the other runs. --while-live leaves the source as it is.`,
+two would know what the other runs. --while-live marks the copy instead.`,
 		Example: "  effect copy to-database --dir /var/lib/agent\n  effect copy from-database --dir ./snapshot --config agent.json --while-live",
 		Args:    noSubcommand, SuggestionsMinimumDistance: 2,
 	}

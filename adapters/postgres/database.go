@@ -89,6 +89,12 @@ func newDatabase(config *pgxpool.Config, main *pgxpool.Pool) (*database, error) 
 	return db, nil
 }
 
+// place names the database, with no credentials.
+func (db *database) place() string {
+	c := db.main.Config().ConnConfig
+	return fmt.Sprintf("database %s on %s:%d", c.Database, c.Host, c.Port)
+}
+
 func (db *database) close() {
 	for _, pool := range db.owned {
 		pool.Close()

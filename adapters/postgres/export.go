@@ -19,8 +19,8 @@ import (
 type ExportOption func(*exporter)
 
 // WhileLive lets [Export] run beside writers, for a copy that is only to be read,
-// as by an auditor. That copy lacks later effects, and would run them again. The
-// source is not marked as moved, so the right to read it is enough.
+// as by an auditor. That copy lacks later effects, and would run them again, so it
+// is the one that is marked as moved. The right to read the source is enough.
 func WhileLive() ExportOption { return func(ex *exporter) { ex.live = true } }
 
 type exporter struct {
@@ -57,6 +57,9 @@ func Export(ctx context.Context, dsn, dir string, cfg effect.Config, opts ...Exp
 		contents, err := ex.contents(ctx, src, snap.(*snapshot))
 		if err != nil {
 			return err
+		}
+		if ex.live {
+			contents.MovedTo = ex.db.place()
 		}
 		var marked, checked bool
 		err = dirstore.Restore(ctx, root, src.opts, contents, func(staged string) error {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"slices"
 
@@ -55,8 +54,7 @@ func Import(ctx context.Context, dir, dsn string, cfg effect.Config) (effect.Rep
 			}
 			if err == nil {
 				// Before the commit, so that no crash leaves two ledgers that take writes.
-				c := db.main.Config().ConnConfig
-				unmark, err = src.Store.(dirstore.Mover).MarkMoved(fmt.Sprintf("database %s on %s:%d", c.Database, c.Host, c.Port))
+				unmark, err = src.Store.(dirstore.Mover).MarkMoved(db.place())
 			}
 			return cmp.Or(idle(src), src.unchanged(ctx), err)
 		})

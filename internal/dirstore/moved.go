@@ -11,7 +11,7 @@ import (
 	"github.com/effect-ledger/effect/internal/vfs"
 )
 
-// movedFile names the place that a ledger was copied to. While it exists, the
+// movedFile names the place where a ledger goes on. While it exists, the
 // ledger opens only for reading.
 const movedFile = "moved"
 

@@ -32,6 +32,8 @@ type Contents struct {
 	// Winners has the intent or outcome that counts, wherever an effect has two.
 	Winners []store.Meta
 	Blobs   iter.Seq2[Blob, error]
+	// MovedTo, if set, names the ledger that goes on, and makes this one read-only.
+	MovedTo string
 }
 
 // ErrOccupied is from [Restore].
@@ -53,6 +55,11 @@ func Restore(ctx context.Context, root string, opts store.Options, from Contents
 	}
 	if err := restoreIndex(ctx, staging, opts, from.Heads); err != nil {
 		return err
+	}
+	if from.MovedTo != "" {
+		if err := vfs.WriteAtomic(s.fs, s.path(movedFile), []byte(from.MovedTo)); err != nil {
+			return err
+		}
 	}
 	if err := check(staging); err != nil {
 		return err
