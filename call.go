@@ -15,6 +15,7 @@ import (
 // JSON, of at most 16 MiB, outside the signed records, and returns the decoded
 // copy: on the first call as on every replay. A number in an interface comes back
 // as a float64, or as a [json.Number] in a value where that would round an integer.
+// A string's invalid UTF-8 comes back as U+FFFD, so keep binary data in a []byte.
 //
 // If the effect happened but neither fn nor the verifier left a value, the
 // error is [ErrNoResult].
