@@ -206,19 +206,11 @@ func (s *session) invoke(ctx context.Context, n int, fn effectFunc) (any, error)
 	defer d.Ended.Store(true)
 	outer, _ := ctx.Value(frameKey{}).(*frame)
 	ctx = context.WithValue(dispatch.With(ctx, d), frameKey{}, &frame{s.l, s.id, &d.Ended, outer})
-	if lost := s.flight.Lost(); lost != nil {
+	if lease := s.flight.Lease(); lease != nil {
 		var cancel context.CancelCauseFunc
 		ctx, cancel = context.WithCancelCause(ctx)
-		returned := make(chan struct{})
-		defer close(returned)
 		defer cancel(nil)
-		go func() {
-			select {
-			case <-lost:
-				cancel(errors.New("effect: the flight lease was lost"))
-			case <-returned:
-			}
-		}()
+		defer context.AfterFunc(lease, func() { cancel(errors.New("effect: the flight lease was lost")) })()
 	}
 	return fn(ctx)
 }

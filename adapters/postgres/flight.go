@@ -176,8 +176,8 @@ type flight struct {
 	released bool
 }
 
-func (f *flight) Err() error            { return f.lease.err() }
-func (f *flight) Lost() <-chan struct{} { return f.lease.ctx.Done() }
+func (f *flight) Err() error             { return f.lease.err() }
+func (f *flight) Lease() context.Context { return f.lease.ctx }
 
 func (f *flight) Append(_ context.Context, c store.Commit) ([]store.Line, error) {
 	if err := f.s.writable(); err != nil {

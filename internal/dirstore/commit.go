@@ -145,9 +145,9 @@ type flight struct {
 	lostRace bool
 }
 
-func (f *flight) Lost() <-chan struct{} { return nil }
-func (f *flight) Err() error            { return f.claimErr }
-func (f *flight) Release()              { f.s.kernel.unlock(f.lock) }
+func (f *flight) Lease() context.Context { return nil }
+func (f *flight) Err() error             { return f.claimErr }
+func (f *flight) Release()               { f.s.kernel.unlock(f.lock) }
 
 func (f *flight) Append(_ context.Context, c store.Commit) ([]store.Line, error) {
 	s := f.s

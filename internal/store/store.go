@@ -115,8 +115,9 @@ type Flight interface {
 	Append(ctx context.Context, c Commit) ([]Line, error)
 	// Err is non-nil once the effect must not be dispatched under this flight.
 	Err() error
-	// Lost is closed when another caller may have taken the lock. It may be nil.
-	Lost() <-chan struct{}
+	// Lease ends when another caller may have taken the lock. It is nil for a lock
+	// that cannot be lost.
+	Lease() context.Context
 	// Release gives the lock up. It may follow a Commit that was Last.
 	Release()
 }
