@@ -188,7 +188,11 @@ func (s *pgStore) send(ctx context.Context, b *sealedBatch, live *lease) (verdic
 		return "", err
 	}
 	defer pooled.Release()
-	err = conn{pooled}.row(ctx, `SELECT effect_ledger.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21)`,
+	statement, err := appendStatement(ctx, pooled.Conn())
+	if err != nil {
+		return "", err
+	}
+	err = conn{pooled}.row(ctx, statement,
 		s.id, s.origin, leaseID, c.head.Writer, c.fence, c.head.Count, c.head.Hash, b.end.Hash,
 		fresh, known, seen, holders, counts, newHolders, settled,
 		rows.effects, rows.ordinals, rows.claims, rows.phases, rows.bounds, rows.lines).Scan(&verdict)
