@@ -78,12 +78,19 @@ func newSigner(key crypto.Signer) (*signer, error) {
 }
 
 func (s *signer) sign(message []byte) (signature, error) {
-	sig, err := s.key.Sign(rand.Reader, message, crypto.Hash(0))
+	_, local := s.key.(ed25519.PrivateKey)
+	var sig []byte
+	var err error
+	if local {
+		sig, err = s.key.Sign(rand.Reader, message, crypto.Hash(0))
+	} else {
+		sig, err = contained(func() ([]byte, error) { return s.key.Sign(rand.Reader, message, crypto.Hash(0)) })
+	}
 	if err != nil {
 		return signature{}, keyError("sign-failed", err, "the ledger key could not sign: %v", err)
 	}
 	// One bad signature from a remote signer would damage the chain for good.
-	if _, local := s.key.(ed25519.PrivateKey); !local && !ed25519.Verify(s.public, message, sig) {
+	if !local && !ed25519.Verify(s.public, message, sig) {
 		return signature{}, keyError("sign-failed", nil, "the signer's output is not a pure Ed25519 signature by its public key")
 	}
 	return signature{s.keyID, base64.StdEncoding.EncodeToString(sig)}, nil

@@ -69,6 +69,8 @@ type Ledger struct {
 	verifiers map[string]registered
 	flights   flightTable
 	finished  finishedCache
+	// customClock is set when cfg.Clock is the user's code.
+	customClock bool
 
 	stopCheckpoints func()
 
@@ -105,7 +107,8 @@ func OpenStore(ctx context.Context, open store.Opener, cfg Config) (*Ledger, err
 
 func newLedger(cfg Config) (*Ledger, error) {
 	cfg.Scope, cfg.Logger = cfg.Scope.withDefaults(), cmp.Or(cfg.Logger, slog.Default())
-	if cfg.Clock == nil {
+	customClock := cfg.Clock != nil
+	if !customClock {
 		cfg.Clock = time.Now
 	}
 	if err := cmp.Or(cfg.Scope.check(), scanValue("Scope", cfg.Scope.Tenant+" "+cfg.Scope.Project)); err != nil {
@@ -120,7 +123,7 @@ func newLedger(cfg Config) (*Ledger, error) {
 		return nil, invalid("invalid-key", "each of Config.TrustedKeyIDs "+digestRule)
 	}
 	l := &Ledger{
-		cfg: cfg, verifiers: map[string]registered{}, stopCheckpoints: func() {},
+		cfg: cfg, customClock: customClock, verifiers: map[string]registered{}, stopCheckpoints: func() {},
 		keys: keys{scope: cfg.Scope, trusted: slices.Clone(cfg.TrustedKeyIDs), provider: cfg.Key},
 	}
 	l.close = sync.OnceValue(l.shutDown)

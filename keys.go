@@ -112,14 +112,14 @@ func (k *keys) remember(key *signer) {
 }
 
 func load(ctx context.Context, from func(context.Context) (crypto.Signer, error)) (*signer, error) {
-	key, err := from(ctx)
+	key, err := contained(func() (crypto.Signer, error) { return from(ctx) })
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, keyError("key-missing", err, "the ledger key is missing (%v); restore it, since no other key can write this ledger", err)
 	case err != nil:
 		return nil, keyError("key-unreadable", err, "cannot read the ledger key: %v", err)
 	}
-	return newSigner(key)
+	return contained(func() (*signer, error) { return newSigner(key) })
 }
 
 // firstKeyring returns a new ledger's keyring, and makes the key if there is none.

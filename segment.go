@@ -2,11 +2,14 @@ package effect
 
 import (
 	"encoding/base64"
+	"errors"
+	"fmt"
 	"runtime"
 	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/effect-ledger/effect/internal/canon"
 	"github.com/effect-ledger/effect/internal/store"
@@ -152,7 +155,11 @@ type codec struct{ l *Ledger }
 
 // Seal chains in order and signs in parallel: the hash covers the payload only.
 func (c codec) Seal(keyring []byte, head store.Head, drafts []store.Draft) ([]store.Line, error) {
-	key, now, err := c.l.keys.signing(keyring, c.l.now())
+	now, err := c.now()
+	if err != nil {
+		return nil, fmt.Errorf("Config.Clock gave no time: %w", err)
+	}
+	key, now, err := c.l.keys.signing(keyring, now)
 	if err != nil {
 		return nil, err
 	}
@@ -172,6 +179,30 @@ func (c codec) Seal(keyring []byte, head store.Head, drafts []store.Draft) ([]st
 		lines[i].Raw = formatLine(head.Writer, lines[i].Seq, lines[i].Hash, payloads[i], sig)
 		return err
 	})
+}
+
+func (c codec) now() (time.Time, error) {
+	if !c.l.customClock {
+		return c.l.now(), nil
+	}
+	return contained(func() (time.Time, error) { return c.l.now(), nil })
+}
+
+var errUnwound = errors.New("the call panicked or ended its goroutine") // the panic's value may be a secret
+
+// contained runs the user's code inside a commit, and turns a panic or Goexit into
+// an error. A commit runs on the goroutine of any one caller in its batch, who holds
+// a flight lock that nothing would release, or on a worker of [parallel].
+func contained[T any](fn func() (T, error)) (value T, err error) {
+	err = errUnwound
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		defer func() { _ = recover() }()
+		value, err = fn()
+	}()
+	<-done
+	return value, err
 }
 
 func (c codec) Inspect(raw []byte) (store.Meta, error) {

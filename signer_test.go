@@ -1,0 +1,51 @@
+package effect
+
+import (
+	"crypto"
+	"crypto/ed25519"
+	"io"
+	"runtime"
+	"slices"
+	"sync/atomic"
+	"testing"
+
+	"github.com/effect-ledger/effect/internal/store"
+)
+
+// A remoteSigner calls before ahead of each signature.
+type remoteSigner struct {
+	ed25519.PrivateKey
+	before func()
+}
+
+func (s remoteSigner) Sign(random io.Reader, message []byte, opts crypto.SignerOpts) ([]byte, error) {
+	s.before()
+	return s.PrivateKey.Sign(random, message, opts)
+}
+
+func TestABatchIsNotSealedWithoutASignature(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
+	b := newBench(t)
+	var calls atomic.Int32
+	left := make(chan struct{})
+	// The first call waits for the second, which is therefore on another goroutine.
+	b.cfg.Key = KeySigner(remoteSigner{generateKey(), func() {
+		switch calls.Add(1) {
+		case 1:
+			<-left
+		case 2:
+			close(left)
+			runtime.Goexit()
+		}
+	}})
+	l := b.open()
+	drafts := slices.Repeat([]store.Draft{{Encode: func(store.Slot) []byte { return []byte("{}") }}}, 8)
+	var err error
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		_, err = codec{l}.Seal(l.keys.ring.Load().data, store.Head{Writer: "w0"}, drafts)
+	}()
+	<-ended
+	wantError(t, err, ErrUnavailable, "sign-failed")
+}
