@@ -192,10 +192,17 @@ func (s *pgStore) send(ctx context.Context, b *sealedBatch, live *lease) (verdic
 	if err != nil {
 		return "", err
 	}
-	err = conn{pooled}.row(ctx, statement,
+	args := []any{
 		s.id, s.origin, leaseID, c.head.Writer, c.fence, c.head.Count, c.head.Hash, b.end.Hash,
 		fresh, known, seen, holders, counts, newHolders, settled,
-		rows.effects, rows.ordinals, rows.claims, rows.phases, rows.bounds, rows.lines).Scan(&verdict)
+		rows.effects, rows.ordinals, rows.claims, rows.phases, rows.bounds, rows.lines,
+	}
+	err = conn{pooled}.row(ctx, statement, args...).Scan(&verdict)
+	if sqlState(err) == noSuchStatement {
+		// The pool's owner resets this session, as with DISCARD ALL, and pgx does not notice.
+		pooled.Conn().PgConn().CustomData()[directKey] = false
+		err = conn{pooled}.row(ctx, appendSQL, args...).Scan(&verdict)
+	}
 	if err != nil && !rolledBack(err) && !pgconn.SafeToRetry(err) {
 		c.keyring, c.unanswered = nil, true
 		for _, r := range batch {

@@ -11,6 +11,8 @@ const (
 	appendSQL  = `SELECT effect_ledger.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21)`
 	// directKey holds, in a connection's custom data, whether its session is its own.
 	directKey = "effect_ledger.direct"
+	// noSuchStatement is the SQLSTATE of a name that is not prepared. Nothing has run.
+	noSuchStatement = "26000"
 )
 
 // appendStatement returns what to run for a commit. Planning it is a tenth of a
