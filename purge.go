@@ -123,6 +123,9 @@ func (p *purge) choose(ctx context.Context) error {
 func (p *purge) consider(ctx context.Context, h *history) (string, error) {
 	id := ID(strings.Clone(string(h.first().ID)))
 	if !slices.ContainsFunc(h.records, func(st *statement) bool { return st.Tombstone == nil }) {
+		if h.outcome == nil { // the purge that did this may have stopped before its last step
+			p.stillExpected = append(p.stillExpected, store.ExpectationName(string(id), h.first().PayloadDigest))
+		}
 		return "", nil
 	}
 	reason := p.keeps(h)
