@@ -93,6 +93,11 @@ func encodeValue(value any) (data []byte, err error) {
 		}
 		return nil, fmt.Errorf("%v could not marshal itself", own.Type) // its error may quote the value
 	}
+	_, badType := errors.AsType[*json.UnsupportedTypeError](err)
+	_, badValue := errors.AsType[*json.UnsupportedValueError](err) // NaN, an infinity or a cycle
+	if err != nil && !badType && !badValue {
+		return nil, errors.New("a map key or a json.Number in it could not be marshalled") // json quotes those
+	}
 	return data, err
 }
 

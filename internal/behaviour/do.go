@@ -2,6 +2,7 @@ package behaviour
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -252,9 +253,14 @@ var doCases = map[string]func(*world){
 		w.check(got == s.Expect, "the verifier got %+v", got)
 	},
 	"a value's own marshal error is not quoted": func(w *world) {
-		_, _, err := effect.Call(w.ctx, w.open().Ledger, blind(1), func(context.Context, effect.ID) (unmarshalable, error) { return "hunter2", nil })
-		w.is(err, effect.ErrNoResult)
-		w.check(!strings.Contains(err.Error(), "hunter2"), "%v", err)
+		w.open()
+		for n, value := range []any{unmarshalable("hunter2"), map[unmarshalableKey]int{{"hunter2"}: 1}, json.Number("hunter2")} {
+			_, _, err := effect.Call(w.ctx, w.Ledger, blind(n), func(context.Context, effect.ID) (any, error) { return value, nil })
+			w.is(err, effect.ErrNoResult)
+			if strings.Contains(err.Error(), "hunter2") {
+				w.Errorf("%T: %v", value, err)
+			}
+		}
 	},
 	"the loser of a race leaves the winner's expectation": func(w *world) {
 		ledgers := []*effect.Ledger{w.open().Ledger, w.another()}
@@ -403,3 +409,7 @@ var callCases = map[string]func(*world){
 type unmarshalable string
 
 func (u unmarshalable) MarshalJSON() ([]byte, error) { return nil, errors.New(string(u)) }
+
+type unmarshalableKey struct{ text string }
+
+func (u unmarshalableKey) MarshalText() ([]byte, error) { return nil, errors.New(u.text) }
