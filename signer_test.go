@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/effect-ledger/effect/internal/store"
 )
@@ -48,4 +50,19 @@ func TestABatchIsNotSealedWithoutASignature(t *testing.T) {
 	}()
 	<-ended
 	wantError(t, err, ErrUnavailable, "sign-failed")
+}
+
+func TestASlowSignerSignsEachRecordOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t)
+		var calls atomic.Int32
+		b.cfg.Key = KeySigner(remoteSigner{generateKey(), func() {
+			calls.Add(1)
+			time.Sleep(time.Second)
+		}})
+		must(b.open().Do(t.Context(), testSpec(1), returns(nil)))
+		if n := calls.Load(); n != 2 {
+			t.Errorf("two records took %d signatures", n)
+		}
+	})
 }

@@ -30,8 +30,9 @@ type sealed struct {
 	at    time.Time
 }
 
-// maxAhead bounds how much older than its commit a record's time can be, since
-// verifiers count the age of a dispatch from it.
+// maxAhead bounds how long a sealed record waits for its commit, since verifiers
+// count the age of a dispatch from its time. The signing does not count: doing it
+// again would take as long.
 const maxAhead = 100 * time.Millisecond
 
 // fits reports that b is what sealing that many drafts at from would give.
@@ -48,10 +49,10 @@ func (s *dirStore) admit(batch []*request, awaitTurn func()) (commit func()) {
 		drafts = append(drafts, r.Drafts...)
 	}
 	var ahead *sealed
-	if start := time.Now(); s.next.keyring != nil && len(drafts) > 0 {
+	if s.next.keyring != nil && len(drafts) > 0 {
 		// commitBatch meets a failure again, and reports it.
 		if lines, err := s.opts.Codec.Seal(s.next.keyring, s.next.head, drafts); err == nil {
-			ahead = &sealed{s.next, lines, start}
+			ahead = &sealed{s.next, lines, time.Now()}
 		}
 	}
 	awaitTurn()
