@@ -69,8 +69,6 @@ type Ledger struct {
 	verifiers map[string]registered
 	flights   flightTable
 	finished  finishedCache
-	// customClock is set when cfg.Clock is the user's code.
-	customClock bool
 
 	stopCheckpoints func()
 
@@ -107,10 +105,6 @@ func OpenStore(ctx context.Context, open store.Opener, cfg Config) (*Ledger, err
 
 func newLedger(cfg Config) (*Ledger, error) {
 	cfg.Scope, cfg.Logger = cfg.Scope.withDefaults(), cmp.Or(cfg.Logger, slog.Default())
-	customClock := cfg.Clock != nil
-	if !customClock {
-		cfg.Clock = time.Now
-	}
 	if err := cmp.Or(cfg.Scope.check(), scanValue("Scope", cfg.Scope.Tenant+" "+cfg.Scope.Project)); err != nil {
 		return nil, err
 	}
@@ -123,7 +117,7 @@ func newLedger(cfg Config) (*Ledger, error) {
 		return nil, invalid("invalid-key", "each of Config.TrustedKeyIDs "+digestRule)
 	}
 	l := &Ledger{
-		cfg: cfg, customClock: customClock, verifiers: map[string]registered{}, stopCheckpoints: func() {},
+		cfg: cfg, verifiers: map[string]registered{}, stopCheckpoints: func() {},
 		keys: keys{scope: cfg.Scope, trusted: slices.Clone(cfg.TrustedKeyIDs), provider: cfg.Key},
 	}
 	l.close = sync.OnceValue(l.shutDown)
@@ -208,7 +202,13 @@ func (l *Ledger) Scope() Scope { return l.cfg.Scope }
 // ID derives the ID that spec has in this ledger.
 func (l *Ledger) ID(spec Spec) (ID, error) { return l.cfg.Scope.ID(spec) }
 
-func (l *Ledger) now() time.Time { return l.cfg.Clock().UTC().Truncate(time.Millisecond) }
+func (l *Ledger) now() time.Time {
+	clock := l.cfg.Clock
+	if clock == nil {
+		clock = time.Now
+	}
+	return clock().UTC().Truncate(time.Millisecond)
+}
 
 // A Status is where an effect stands, in the contract's words.
 type Status string
