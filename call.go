@@ -84,19 +84,8 @@ func encodeValue(value any) (data []byte, err error) {
 			err = errors.New("its MarshalJSON method panicked")
 		}
 	}()
-	if data, err = json.Marshal(value); len(data) > store.MaxResult {
+	if data, err = canon.Encode(value); len(data) > store.MaxResult {
 		return nil, fmt.Errorf("it is %d bytes as JSON, and the limit is %d", len(data), store.MaxResult)
-	}
-	if own, ok := errors.AsType[*json.MarshalerError](err); ok {
-		if safe, ok := errors.AsType[quotable](err); ok {
-			return nil, errors.New(safe.SafeMessage())
-		}
-		return nil, fmt.Errorf("%v could not marshal itself", own.Type) // its error may quote the value
-	}
-	_, badType := errors.AsType[*json.UnsupportedTypeError](err)
-	_, badValue := errors.AsType[*json.UnsupportedValueError](err) // NaN, an infinity or a cycle
-	if err != nil && !badType && !badValue {
-		return nil, errors.New("a map key or a json.Number in it could not be marshalled") // json quotes those
 	}
 	return data, err
 }

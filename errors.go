@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/effect-ledger/effect/internal/canon"
 	"github.com/effect-ledger/effect/internal/dispatch"
 	"github.com/effect-ledger/effect/internal/store"
 )
@@ -104,11 +105,6 @@ func keyError(reason string, cause error, format string, args ...any) error {
 	return e
 }
 
-type quotable interface {
-	error
-	SafeMessage() string
-}
-
 // from attaches an error of the user's code, and names it without quoting it.
 func (e *Error) from(cause error) *Error {
 	if e.Cause = cause; cause == nil {
@@ -126,7 +122,7 @@ func (e *Error) from(cause error) *Error {
 	if errno, ok := errors.AsType[syscall.Errno](cause); ok {
 		name = errno.Error()
 	}
-	if safe, ok := errors.AsType[quotable](cause); ok {
+	if safe, ok := errors.AsType[canon.Quotable](cause); ok {
 		name = safe.SafeMessage()
 	}
 	e.message += " [Cause: " + name + "]"

@@ -3,6 +3,7 @@ package effect
 import (
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"math"
 	"strconv"
 	"strings"
@@ -165,5 +166,20 @@ func TestTheScanRefusesSecretsAndNothingElse(t *testing.T) {
 	}
 	for _, target := range []string{"github:acme/sk-learn-examples#1", "git-tag:sk-release-2026-01", "x-a:task-0123456789abcdef", "x-a:ssh://git@host:22/a"} {
 		noError(t, scanValue("Target", target))
+	}
+}
+
+type quotesItself struct{ text string }
+
+func (q quotesItself) MarshalText() ([]byte, error) { return nil, errors.New(q.text) }
+
+func TestCanonicalJSONQuotesNoPayload(t *testing.T) {
+	for _, v := range []any{
+		quotesItself{"hunter2"}, map[quotesItself]int{{"hunter2"}: 1}, json.Number("hunter2"), json.RawMessage(`{"hunter2":1,"hunter2":2}`),
+	} {
+		_, err := CanonicalJSON(v)
+		if wantError(t, err, ErrInvalid); strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%T: %v", v, err)
+		}
 	}
 }

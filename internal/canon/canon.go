@@ -52,7 +52,7 @@ func FormatDigest(sum [sha256.Size]byte) string {
 // Marshal returns the RFC 8785 form of v. It refuses what that form would
 // change silently, since two values would then share one digest.
 func Marshal(v any) ([]byte, error) {
-	data, err := json.Marshal(v)
+	data, err := Encode(v)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +63,16 @@ func Marshal(v any) ([]byte, error) {
 	if err := checkTokens(data, anyBreadth); err != nil {
 		return nil, err
 	}
-	return jcs.Transform(data)
+	return transform(data)
+}
+
+// transform leaves out the library's error, which quotes the text.
+func transform(data []byte) ([]byte, error) {
+	canonical, err := jcs.Transform(data)
+	if err != nil {
+		return nil, errors.New("a member is repeated, or a string or number is malformed")
+	}
+	return canonical, nil
 }
 
 // Unmarshal decodes data into v, and requires that v holds all of it exactly:
@@ -78,9 +87,9 @@ func Unmarshal(data []byte, v any) error {
 	if err := json.Unmarshal(data, v); err != nil {
 		return errors.New("not JSON of the expected shape")
 	}
-	got, err := jcs.Transform(data)
+	got, err := transform(data)
 	if err != nil {
-		return errors.New("a member is repeated, or a string is malformed")
+		return err
 	}
 	want, err := Marshal(v)
 	if err != nil {
