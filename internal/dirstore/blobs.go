@@ -54,7 +54,8 @@ func (s *dirStore) Put(_ context.Context, class store.Class, name string, data [
 	}
 	err := vfs.Replace(s.fs, s.blobPath(class, name), data)
 	if err == nil {
-		err = s.resultSyncs.Do()
+		err = errNotCommitted
+		s.resultSyncs.Do(&err)
 	}
 	// A replay returns a result without syncing it, so no outcome may follow one
 	// that can be read but is not durable.
@@ -62,6 +63,14 @@ func (s *dirStore) Put(_ context.Context, class store.Class, name string, data [
 		return s.poison(err)
 	}
 	return err
+}
+
+// syncResults makes the names of concurrent callers' results durable at once.
+func (s *dirStore) syncResults(errs []*error) {
+	err := s.fs.SyncDir(s.path(string(store.Results)))
+	for _, each := range errs {
+		*each = err
+	}
 }
 
 func (s *dirStore) syncBlob(class store.Class, name string) error {

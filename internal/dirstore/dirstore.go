@@ -47,8 +47,7 @@ type dirStore struct {
 
 	kernel      kernelLocks
 	commits     *store.Pipeline[*request]
-	resultSyncs *store.Shared
-	catchUps    *store.Shared
+	resultSyncs store.Group[*error]
 	claims      claims
 	flusher     flusher
 	closed      atomic.Bool
@@ -80,8 +79,7 @@ func Stepped(fsys vfs.FS, root string, flushAt int) store.Opener {
 		s := &dirStore{fs: fsys, dir: filepath.Join(root, "effects", opts.Scope.Subsystem), opts: opts, flushAt: flushAt}
 		s.kernel.init(fsys, s.path("locks", "kernel"), opts.ReadOnly)
 		s.commits = store.NewPipeline(s.admit)
-		s.resultSyncs = store.NewShared(func() error { return s.fs.SyncDir(s.path(string(store.Results))) })
-		s.catchUps = store.NewShared(func() error { return s.committing(func() error { return nil }) })
+		s.resultSyncs = store.Group[*error]{Run: s.syncResults, Max: store.MaxBatch}
 		s.segments = map[uint64]*segment{}
 		if err := s.open(ctx); err != nil {
 			_ = s.release() // the first error says more
@@ -267,10 +265,9 @@ func (s *dirStore) committing(fn func() error) error {
 	})
 }
 
-// current brings the view up to date. Concurrent callers share one catch-up, which
-// starts after each of them has asked.
+// current brings the view up to date.
 func (s *dirStore) current() error {
-	err := s.catchUps.Do()
+	err := s.committing(func() error { return nil })
 	s.considerFlush()
 	return err
 }

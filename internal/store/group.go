@@ -1,10 +1,6 @@
 package store
 
-import (
-	"errors"
-	"math"
-	"sync"
-)
+import "sync"
 
 // A Group lets concurrent callers share one commit. A caller that finds no
 // commit under way runs one itself, so a lone caller never changes goroutine.
@@ -59,26 +55,4 @@ func (g *Group[T]) Do(req T) {
 		batch[i] = m.req
 	}
 	g.Run(batch)
-}
-
-// Shared is a [Group] whose callers all ask for the same work.
-type Shared struct{ group Group[*error] }
-
-// NewShared returns a Shared that runs work.
-func NewShared(work func() error) *Shared {
-	return &Shared{Group[*error]{Max: math.MaxInt, Run: func(errs []*error) {
-		err := work()
-		for _, each := range errs {
-			*each = err
-		}
-	}}}
-}
-
-var errInterrupted = errors.New("the shared work was interrupted")
-
-// Do returns the error of a run of the work that started after this call did.
-func (s *Shared) Do() error {
-	err := errInterrupted
-	s.group.Do(&err)
-	return err
 }
