@@ -70,7 +70,7 @@ func Marshal(v any) ([]byte, error) {
 func transform(data []byte) ([]byte, error) {
 	canonical, err := jcs.Transform(data)
 	if err != nil {
-		return nil, errors.New("a member is repeated, or a string or number is malformed")
+		return nil, errors.New("it has a duplicate member, or a malformed string or number")
 	}
 	return canonical, nil
 }

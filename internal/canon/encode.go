@@ -12,7 +12,7 @@ type Quotable interface {
 	SafeMessage() string
 }
 
-// Encode is [json.Marshal], with an error that quotes no part of v.
+// Encode is [json.Marshal], with an error that quotes at most one character of v.
 func Encode(v any) ([]byte, error) {
 	data, err := json.Marshal(v)
 	if err == nil {
@@ -20,6 +20,9 @@ func Encode(v any) ([]byte, error) {
 	}
 	if safe, ok := errors.AsType[Quotable](err); ok {
 		return nil, errors.New(safe.SafeMessage())
+	}
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return nil, syntax
 	}
 	if own, ok := errors.AsType[*json.MarshalerError](err); ok {
 		return nil, fmt.Errorf("%v could not marshal itself", own.Type)
