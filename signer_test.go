@@ -1,9 +1,6 @@
 package effect
 
 import (
-	"crypto"
-	"crypto/ed25519"
-	"io"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -12,18 +9,8 @@ import (
 	"time"
 
 	"github.com/effect-ledger/effect/internal/store"
+	"github.com/effect-ledger/effect/internal/testenv"
 )
-
-// A remoteSigner calls before ahead of each signature.
-type remoteSigner struct {
-	ed25519.PrivateKey
-	before func()
-}
-
-func (s remoteSigner) Sign(random io.Reader, message []byte, opts crypto.SignerOpts) ([]byte, error) {
-	s.before()
-	return s.PrivateKey.Sign(random, message, opts)
-}
 
 func TestABatchIsNotSealedWithoutASignature(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
@@ -31,7 +18,7 @@ func TestABatchIsNotSealedWithoutASignature(t *testing.T) {
 	var calls atomic.Int32
 	left := make(chan struct{})
 	// The first call waits for the second, which is therefore on another goroutine.
-	b.cfg.Key = KeySigner(remoteSigner{generateKey(), func() {
+	b.cfg.Key = KeySigner(testenv.Signer{PrivateKey: generateKey(), Before: func() error {
 		switch calls.Add(1) {
 		case 1:
 			<-left
@@ -39,6 +26,7 @@ func TestABatchIsNotSealedWithoutASignature(t *testing.T) {
 			close(left)
 			runtime.Goexit()
 		}
+		return nil
 	}})
 	l := b.open()
 	drafts := slices.Repeat([]store.Draft{{Encode: func(store.Slot) []byte { return []byte("{}") }}}, 8)
@@ -56,9 +44,10 @@ func TestASlowSignerSignsEachRecordOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBench(t)
 		var calls atomic.Int32
-		b.cfg.Key = KeySigner(remoteSigner{generateKey(), func() {
+		b.cfg.Key = KeySigner(testenv.Signer{PrivateKey: generateKey(), Before: func() error {
 			calls.Add(1)
 			time.Sleep(time.Second)
+			return nil
 		}})
 		must(b.open().Do(t.Context(), testSpec(1), returns(nil)))
 		if n := calls.Load(); n != 2 {

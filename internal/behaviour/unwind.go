@@ -4,13 +4,13 @@ import (
 	"context"
 	"crypto"
 	"crypto/ed25519"
-	"io"
 	"runtime"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/effect-ledger/effect"
+	"github.com/effect-ledger/effect/internal/testenv"
 )
 
 // unwindCases has the user's code leave a commit other than by returning.
@@ -46,19 +46,9 @@ var unwindCases = func() map[string]func(*world) {
 	return cases
 }()
 
-type hookedSigner struct {
-	ed25519.PrivateKey
-	hook func()
-}
-
-func (s hookedSigner) Sign(random io.Reader, message []byte, opts crypto.SignerOpts) ([]byte, error) {
-	s.hook()
-	return s.PrivateKey.Sign(random, message, opts)
-}
-
 func openWithSigner(w *world, hook func()) {
 	_, key, _ := ed25519.GenerateKey(nil)
-	w.cfg.Key = effect.KeySigner(hookedSigner{key, hook})
+	w.cfg.Key = effect.KeySigner(testenv.Signer{PrivateKey: key, Before: func() error { hook(); return nil }})
 	w.open()
 }
 

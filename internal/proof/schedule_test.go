@@ -7,7 +7,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"io/fs"
 	"slices"
 	"testing"
@@ -20,6 +19,7 @@ import (
 	"github.com/effect-ledger/effect/internal/dirstore"
 	"github.com/effect-ledger/effect/internal/pgtest"
 	"github.com/effect-ledger/effect/internal/simdisk"
+	"github.com/effect-ledger/effect/internal/testenv"
 )
 
 func TestSchedulesOnADirectory(t *testing.T) {
@@ -100,23 +100,17 @@ type writer struct {
 	process *simdisk.Process
 }
 
-type mortalKey struct {
-	ed25519.PrivateKey
-	process *simdisk.Process
-}
-
-func (k mortalKey) Sign(rand io.Reader, message []byte, opts crypto.SignerOpts) ([]byte, error) {
-	if k.process.Dead() {
-		return nil, simdisk.ErrKilled
-	}
-	return k.PrivateKey.Sign(rand, message, opts)
-}
-
 func (w *writer) signer(key ed25519.PrivateKey) (crypto.Signer, error) {
 	if key == nil {
 		return nil, fs.ErrNotExist
 	}
-	return mortalKey{key, w.process}, nil
+	process := w.process
+	return testenv.Signer{PrivateKey: key, Before: func() error {
+		if process.Dead() {
+			return simdisk.ErrKilled
+		}
+		return nil
+	}}, nil
 }
 
 func (w *writer) Key(context.Context) (crypto.Signer, error)       { return w.signer(w.s.key) }
